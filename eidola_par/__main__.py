@@ -1,0 +1,3 @@
+from eidola_par.cli.main import main
+
+main()

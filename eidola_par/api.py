@@ -1,0 +1,103 @@
+"""What the commands do, for Python. Each function imports only what it needs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from eidola_par.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from eidola_par.plan import Config
+    from eidola_par.results.reader import Result
+
+StrPath = str | os.PathLike[str]
+
+MOST_RANKS = 1 << 16
+_EXAMPLES = Path(__file__).parent / "examples"
+
+
+def examples() -> dict[str, str]:
+    """The shipped examples, each with a line about it."""
+    files = sorted(_EXAMPLES.glob("*.yaml"))
+    return {file.stem: file.read_text().partition("\n")[0].lstrip("# ") for file in files}
+
+
+def init(example: str, folder: StrPath = ".") -> list[Path]:
+    """Copies an example and its data, the settings first. Overwrites nothing."""
+    name = example.lower().removesuffix(".yaml")
+    if name not in examples():
+        raise InputError(f"unknown example {example!r}; {suggest(name, examples())}")
+    sources = sorted(_EXAMPLES.glob(f"{name}.*"), key=lambda file: file.suffix != ".yaml")
+    copies = {Path(folder, file.name): file.read_bytes() for file in sources}
+    try:
+        for target, content in copies.items():
+            if target.exists() and target.read_bytes() != content:
+                raise InputError("this file exists and differs from the example", target)
+        for target, content in copies.items():
+            target.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"cannot write here: {error.strerror}", error.filename) from error
+    return list(copies)
+
+
+def check(
+    config: "Config", *, ranks: int = 1, overrides: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Validates an experiment, and estimates its size and how it splits over ranks."""
+    from eidola_par.plan import make_plan
+
+    return make_plan(config, overrides, _checked(ranks)).estimate()
+
+
+def run(
+    config: "Config", output: StrPath | None = None, *, ranks: int | None = None,
+    overrides: Mapping[str, Any] | None = None, max_wall: str | None = None, progress: bool = False,
+) -> "Result":  # fmt: skip
+    """Simulates a YAML file, or a mapping of the same shape, and opens the result.
+
+    `ranks` starts that many processes. Under mpiexec or srun, every rank calls this function.
+    A deadlock or a limit is no exception: see the result's `status`.
+    """
+    from eidola_par.cluster.job import Job
+    from eidola_par.config.units import parse_time_ps
+
+    try:
+        max_wall_s = None if max_wall is None else parse_time_ps(max_wall) / 1e12
+    except ValueError as error:
+        raise InputError(f"--max-wall: {error}") from None
+    if output is None:
+        output = ("result" if isinstance(config, Mapping) else Path(config).stem) + ".h5"
+    job = Job(config, Path(output), dict(overrides or {}), max_wall_s, progress)
+    return load(job.run(ranks if ranks is None else _checked(ranks)))
+
+
+def load(path: StrPath) -> "Result":
+    """Opens a result file. Tables are read when they are asked for."""
+    from eidola_par.results.reader import Result
+
+    return Result(path)
+
+
+def summary(result: "StrPath | Result") -> dict[str, Any]:
+    """What `eidola summary --json` prints."""
+    from eidola_par.report.summary import summarise
+
+    return summarise(_opened(result))
+
+
+def diff(first: "StrPath | Result", second: "StrPath | Result") -> list[str]:
+    """What differs between two results, a line for each; nothing if they are identical."""
+    from eidola_par.report.diff import differences
+
+    return differences(_opened(first), _opened(second))
+
+
+def _opened(result: "StrPath | Result") -> "Result":
+    return load(result) if isinstance(result, str | os.PathLike) else result
+
+
+def _checked(ranks: int) -> int:
+    if not 1 <= ranks <= MOST_RANKS:
+        raise InputError(f"the number of ranks must be from 1 to {MOST_RANKS:,}, not {ranks}")
+    return ranks

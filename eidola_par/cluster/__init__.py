@@ -1,0 +1,1 @@
+"""Starting ranks, and talking to whoever started them."""

@@ -1,0 +1,151 @@
+"""The whole experiment, validated."""
+
+import typing
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from eidola_par.config import presets, units
+from eidola_par.config.document import Document
+from eidola_par.config.fields import AnyCase, Count, Section, Time, Whole
+from eidola_par.config.steps import Step
+from eidola_par.config.system import System
+from eidola_par.errors import Key, SettingError, suggest
+
+
+def _interval(value: Any) -> int | str:
+    word = str(value).replace(" ", "").lower()
+    if word in ("auto", "1cycle"):
+        return word
+    if (interval_ps := units.parse_time_ps(value)) == 0:
+        raise ValueError("the interval must be above zero")
+    return interval_ps
+
+
+class Simulation(Section):
+    fidelity: Annotated[Literal["auto", "packet", "train"], AnyCase] = "auto"
+    train_packets: Count | None = Field(None, ge=2, le=1 << 24)
+    time_limit_ps: Time = Field(units.LONGEST_PS, alias="time_limit", ge=1)
+
+
+class Output(Section):
+    interval: Annotated[int | str, BeforeValidator(_interval)] = "auto"
+    detail: bool = False
+    writer: Annotated[Literal["auto", "serial", "mpio"], AnyCase] = "auto"
+
+
+class Settings(Section):
+    seed: Whole = Field(0, ge=0, lt=1 << 63)
+    system: System
+    workload: list[Step] = Field(min_length=1)
+    simulation: Simulation = Field(default_factory=Simulation)
+    output: Output = Field(default_factory=Output)
+
+
+@dataclass
+class Experiment:
+    settings: Settings
+    resolved: dict[str, Any]  # as a user would write it, with presets expanded
+    written: dict[str, Any]  # as the user wrote it
+
+    def wrote(self, *key: str) -> bool:
+        """Whether the user set this key, rather than a preset or a default."""
+        section: Any = self.written
+        for name in key:
+            section = section.get(name) if isinstance(section, dict) else None
+        return section is not None
+
+
+def validate(document: Document) -> Experiment:
+    """Raises SettingError for the first fault."""
+    written = _tidy(document.data, (), document)
+    resolved = dict(written)
+    if "system" in written:
+        resolved["system"] = presets.expand(written["system"], ("system",))
+    try:
+        experiment = Experiment(Settings.model_validate(resolved), resolved, written)
+    except ValidationError as error:
+        # A misspelt key is also a missing one; the misspelling is the better thing to name.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        raise _explain(fault) from error
+    _refuse_idle_settings(experiment)
+    return experiment
+
+
+def _tidy(value: Any, key: Key, document: Document) -> Any:
+    """Lower-cases kinds, anchors paths and drops keys that were left empty."""
+    if isinstance(value, dict):
+        return {n: _tidy(v, (*key, n), document) for n, v in value.items() if v is not None}
+    if isinstance(value, list):
+        return [_tidy(item, (*key, index), document) for index, item in enumerate(value)]
+    if key[-1] == "kind":
+        return str(value).strip().lower().replace("-", "_")
+    if key[-1] == "path":
+        return str(document.folder_of(key) / str(value))
+    return value
+
+
+def _refuse_idle_settings(experiment: Experiment) -> None:
+    settings = experiment.settings
+    sync = ("system", "gpu", "sync")
+    unused = "wake_latency" if settings.system.gpu.sync.spins else "poll"
+    if experiment.wrote(*sync, unused):
+        needed = "monitor" if unused == "wake_latency" else "spin"
+        raise SettingError(f"this has an effect only with mode: {needed}", *sync, unused)
+    if settings.simulation.train_packets and settings.simulation.fidelity != "train":
+        cause = "this has an effect only with fidelity: train"
+        raise SettingError(cause, "simulation", "train_packets")
+
+
+def _sections_in(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [section for part in typing.get_args(annotation) for section in _sections_in(part)]
+
+
+def _follow(location: tuple[str | int, ...]) -> tuple[Key, list[str]]:
+    """The user's key for a location in the schema, and the keys allowed beside its last part."""
+    key: list[str | int] = []
+    sections: list[type[BaseModel]] = [Settings]
+    allowed: list[str] = []
+    for part in location:
+        if len(sections) > 1 and isinstance(part, str):  # this part is the `kind`, not a key
+            sections = [
+                section
+                for section in sections
+                if part in typing.get_args(section.model_fields["kind"].annotation)
+            ]
+            continue
+        key.append(part)
+        if sections and isinstance(part, str):
+            sections[0].model_rebuild()
+            fields = {f.alias or name: f for name, f in sections[0].model_fields.items()}
+            allowed = list(fields)
+            sections = _sections_in(fields[part].annotation) if part in fields else []
+    return tuple(key), allowed
+
+
+def _explain(fault: Any) -> SettingError:
+    key, allowed = _follow(fault["loc"])
+    context, given = fault.get("ctx", {}), fault["input"]
+    match fault["type"]:
+        case "extra_forbidden":
+            cause = f"unknown key; {suggest(key[-1], allowed)}"
+        case "missing":
+            cause = "this key is missing"
+        case "union_tag_not_found":
+            cause = "the key `kind` is missing"
+        case "union_tag_invalid":
+            kinds = context["expected_tags"].replace("'", "").split(", ")
+            key = (*key, "kind")
+            cause = f"unknown kind {context['tag']!r}; {suggest(context['tag'], kinds)}"
+        case "value_error":
+            cause = str(context["error"])
+        case "model_type" | "model_attributes_type":
+            cause = f"expected keys and values, not {given!r:.60}"
+        case "too_short":
+            cause = "this list is empty"
+        case _:
+            cause = f"{fault['msg'].replace('Input should', 'this must')}, not {given!r:.60}"
+    return SettingError(cause, *key)

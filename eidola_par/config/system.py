@@ -1,0 +1,132 @@
+"""The `system` section: GPUs and the fabrics that join them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from eidola_par.config.fields import (
+    MOST_GPUS,
+    AnyCase,
+    Count,
+    Frequency,
+    Name,
+    Number,
+    Rate,
+    Section,
+    Size,
+    Time,
+)
+
+IDEAL_CYCLE_PS = 1000
+
+
+def _check_latency(latency_ps: int) -> int:
+    if not 0 < latency_ps <= 10**13:
+        raise ValueError("a link's latency must be above zero, and at most 10s")
+    return latency_ps
+
+
+Latency = Annotated[Time, AfterValidator(_check_latency)]
+GpuCount = Annotated[Count, Field(le=MOST_GPUS)]
+
+
+class Link(Section):
+    bytes_per_s: Rate | None = Field(None, alias="bandwidth")
+    latency_ps: Latency | None = Field(None, alias="latency")
+    payload_bytes: Size = Field(4096, alias="payload", ge=1, le=1 << 24)
+    header_bytes: Size = Field(64, alias="header", le=1 << 16)
+    flit_bytes: Size = Field(1, alias="flit", ge=1, le=1 << 16)
+
+
+class Switch(Section):
+    latency_ps: Time = Field(0, alias="latency", le=10**13)
+    buffer_bytes: Size = Field(160 << 10, alias="buffer", ge=1)
+    forwarding: Annotated[Literal["store", "cut_through"], AnyCase] = "store"
+    virtual_channels: Count = Field(1, le=8)
+
+
+class OneSwitch(Section):
+    kind: Literal["switch"]
+
+
+class FullMesh(Section):
+    kind: Literal["full_mesh"]
+
+
+class FatTree(Section):
+    kind: Literal["fat_tree"]
+    radix: Count = Field(ge=2, le=4096)
+    tiers: Count | None = Field(None, ge=2, le=3)
+    oversubscription: Number = Field(1, ge=1)
+
+
+class Cable(Link):
+    """One entry of an explicit list. What it leaves out comes from the fabric's `link`."""
+
+    start: Name = Field(alias="from")
+    end: Name = Field(alias="to")
+    count: Count = Field(1, le=256)
+
+
+class LinkList(Section):
+    kind: Literal["links"]
+    links: list[Cable] = Field(min_length=1)
+
+
+class TopologyFile(Section):
+    kind: Literal["file"]
+    path: Path
+
+
+Shape = OneSwitch | FullMesh | FatTree | LinkList | TopologyFile
+
+
+class Fabric(Section):
+    topology: Shape = Field(discriminator="kind")
+    link: Link = Field(default_factory=Link)
+    switch: Switch = Field(default_factory=Switch)
+    routing: Annotated[Literal["ecmp"], AnyCase] = "ecmp"
+
+
+class Server(Fabric):
+    gpus: GpuCount | None = None
+
+
+class Sync(Section):
+    mode: Annotated[Literal["spin", "monitor"], AnyCase] | None = None
+    poll_ps: Time = Field(100_000, alias="poll", ge=1)
+    wake_ps: Time = Field(0, alias="wake_latency")
+
+    @property
+    def spins(self) -> bool:
+        return self.mode == "spin" if self.mode else "poll_ps" in self.model_fields_set
+
+
+class Gpu(Section):
+    clock_hz: Frequency | None = Field(None, alias="clock")
+    sync: Sync = Field(default_factory=Sync)
+    launch_ps: Time = Field(0, alias="collective_launch")
+    step_ps: Time = Field(0, alias="collective_step")
+
+    @property
+    def edge_ps(self) -> int:
+        """The GPU acts at multiples of this time."""
+        return round(1e12 / self.clock_hz) if self.clock_hz else 1
+
+    @property
+    def cycle_ps(self) -> int:
+        return self.edge_ps if self.clock_hz else IDEAL_CYCLE_PS
+
+
+class System(Section):
+    gpus: GpuCount | None = None
+    gpu: Gpu = Field(default_factory=Gpu)
+    node: Server | None = None
+    network: Fabric | None = None
+
+    @model_validator(mode="after")
+    def _has_a_fabric(self) -> "System":
+        if not (self.node or self.network):
+            raise ValueError("give a preset, a `network` or a `node`")
+        return self

@@ -1,0 +1,113 @@
+"""The one place that holds compiler options, and the cache of compiled code."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import llvmlite.binding
+import numba
+from numba import types
+from numba.core.registry import CPUDispatcher
+
+from eidola_par.engine.state import State
+from eidola_par.errors import InputError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without `_nrt`, code cannot allocate and pays no reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _WideningDispatcher(CPUDispatcher):
+    """Passes every integer as int64, so that a function compiles once, not once a literal."""
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        integers = (types.Integer, types.IntEnumMember)
+        wide = [types.int64 if isinstance(a, integers) else types.unliteral(a) for a in args]
+        return super().get_call_template(tuple(wide), kws)
+
+
+def _compile(function: Function, inline: bool) -> Function:
+    dispatcher = numba.njit(function, forceinline=inline, no_cpython_wrapper=True, **_OPTIONS)
+    if isinstance(dispatcher, CPUDispatcher):
+        dispatcher.__class__ = _WideningDispatcher
+    return dispatcher
+
+
+def compiled(function: Function) -> Function:
+    """Marks a function that only other compiled functions call."""
+    return _compile(function, inline=False)
+
+
+def inlined(function: Function) -> Function:
+    """As `compiled`, for a short function on the hot path."""
+    return _compile(function, inline=True)
+
+
+_loaded: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def load(function: Function, state: State, say: Callable[[str], None]) -> Callable[..., Any]:
+    """Machine code for `function(state)`. Of many processes, one compiles and the rest wait."""
+    if numba.config.DISABLE_JIT:
+        return function
+    if function not in _loaded:
+        folder = _cache_root() / _fingerprint(function)
+        ready = folder / "ready"
+        if not ready.exists():
+            from filelock import FileLock
+
+            folder.mkdir(exist_ok=True)
+            with FileLock(folder / "lock"):
+                if not ready.exists():
+                    say(f"Compiling the simulator, once; this takes under a minute ({folder})")
+                    _loaded[function] = _cached(function, state, folder)
+                    ready.touch()
+        if function not in _loaded:
+            _loaded[function] = _cached(function, state, folder)
+    return _loaded[function]
+
+
+def _cached(function: Function, state: State, folder: Path) -> Callable[..., Any]:
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        dispatcher = numba.njit(function, cache=True, **_OPTIONS)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+    return dispatcher.compile((state.numba_type(),))
+
+
+def _fingerprint(function: Function) -> str:
+    """Changes with any source file: Numba's own check misses edits to callees."""
+    entry = Path(function.__code__.co_filename)
+    cpu = llvmlite.binding.get_host_cpu_features().flatten()
+    digest = hashlib.sha256(
+        f"{entry}{entry.stat().st_mtime}{sys.version}{numba.__version__}{cpu}".encode()
+    )
+    package = Path(__file__).parents[1]
+    shared = ["topology/routes.py", "workload/isa.py", "results/ramps.py", "results/layout.py"]
+    for pattern in ["engine/*.py", "models/*.py", *shared]:
+        for path in sorted(package.glob(pattern)):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _cache_root() -> Path:
+    """The first folder that this user owns and can write: the cache holds code that we run."""
+    if chosen := os.environ.get("EIDOLA_CACHE_DIR"):
+        candidates = [Path(chosen)]
+    else:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        candidates = [Path(home, "eidola"), Path(tempfile.gettempdir(), f"eidola-{os.getuid()}")]
+    for folder in candidates:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError:
+            continue
+        if os.access(folder, os.W_OK) and (chosen or folder.lstat().st_uid == os.getuid()):
+            return folder
+    raise InputError("cannot keep compiled code here; set EIDOLA_CACHE_DIR", candidates[0])

@@ -1,0 +1,97 @@
+"""The processes of a run. A lone process needs no MPI library."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from eidola_par.engine.launch import launched_size
+from eidola_par.errors import InputError
+
+Value = TypeVar("Value")
+
+
+class Ranks:
+    """The collective operations that a run needs. All ranks call them in the same order."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.comm = comm
+        self.rank: int = comm.rank if comm else 0
+        self.size: int = comm.size if comm else 1
+
+    @classmethod
+    def world(cls) -> "Ranks":
+        """The ranks that a launcher gave this process."""
+        expected = launched_size()
+        if expected == 1:
+            return cls()
+        os.environ.setdefault("MPI4PY_RC_THREAD_LEVEL", "funneled")
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:
+            raise InputError(
+                f"started as {expected} ranks, but no MPI library could be loaded; "
+                "load your cluster's MPI module, or install the `mpich` extra"
+            ) from error
+        if MPI.COMM_WORLD.size != expected:
+            raise InputError(
+                f"the launcher started {expected} lone copies, not {expected} ranks of one job: "
+                f"it does not match the MPI library in use ({MPI.get_vendor()[0]}). Use that "
+                "library's mpiexec, or srun --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)"
+            )
+        return cls(MPI.COMM_WORLD)
+
+    @property
+    def library(self) -> str:
+        if not self.comm:
+            return "none"
+        from mpi4py import MPI
+
+        name, version = MPI.get_vendor()
+        return f"{name} {'.'.join(map(str, version))}"
+
+    def meet(self) -> None:
+        """Waits for all ranks. MPI's own wait spins, taking cycles from the rank that works."""
+        if self.comm:
+            arrived = self.comm.Ibarrier()
+            while not arrived.Test():
+                time.sleep(0.0005)
+
+    def deal(self, values: list[Any]) -> list[Any]:
+        """Sends `values[r]` to rank r, and returns what each rank sent here."""
+        return self.comm.alltoall(values) if self.comm else values
+
+    def combine(self, values: np.ndarray, operation: str = "SUM") -> np.ndarray:
+        """The element-wise SUM, MIN or MAX over all ranks."""
+        values = np.array(values)
+        if self.comm:
+            from mpi4py import MPI
+
+            self.comm.Allreduce(MPI.IN_PLACE, values, getattr(MPI, operation))
+        return values
+
+    def on_first(self, work: Callable[[], Value]) -> Value:
+        """Does `work` on rank 0 alone. Every rank gets its value, or its refusal."""
+        if not self.comm:
+            return work()
+        outcome: Any = None
+        if self.rank == 0:
+            try:
+                outcome = work()
+            except InputError as error:
+                outcome = error
+        self.meet()
+        outcome = self.comm.bcast(outcome)
+        if isinstance(outcome, InputError):
+            raise outcome
+        return outcome
+
+    def abort(self, status: int) -> None:
+        """Ends every rank after an error that only this one knows of."""
+        if self.comm:
+            sys.stderr.flush()
+            time.sleep(0.1)  # the launcher drops output that it has not yet forwarded
+            self.comm.Abort(status)

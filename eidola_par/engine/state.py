@@ -1,0 +1,205 @@
+"""A set of named NumPy arrays that compiled code reaches through a single pointer.
+
+Passing arrays one by one costs seven words each and a reference count at every call. A `State`
+costs one register. With the JIT off it is an ordinary object, and the same code runs on it.
+"""
+
+import operator
+from typing import Any, TypeAlias
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    overload,
+    register_model,
+    unbox,
+)
+
+Record: TypeAlias = Any  # one row of a structured array, by reference
+Column: TypeAlias = Any  # a one-dimensional array of a State
+
+_WORD = ir.IntType(64)
+_CACHE_LINE_BYTES = 64
+
+
+def zeros(length: int, dtype: Any) -> np.ndarray:
+    """A zeroed array that starts on a cache line. Pages that are never touched cost nothing."""
+    size_bytes = length * np.dtype(dtype).itemsize
+    raw = np.zeros(size_bytes + _CACHE_LINE_BYTES, np.uint8)
+    skip = -raw.ctypes.data % _CACHE_LINE_BYTES
+    return raw[skip : skip + size_bytes].view(dtype)
+
+
+def record(dtype: np.dtype, **values: int) -> Record:
+    """A lone record, for a group of scalars."""
+    row = zeros(1, dtype)[0]
+    for name, value in values.items():
+        row[name] = value
+    return row
+
+
+def words(*names: str) -> np.dtype:
+    """A record type whose fields are all 64-bit integers."""
+    return np.dtype([(name, "i8") for name in names], align=True)
+
+
+class State:
+    """Holds arrays and lone records. A member may be replaced by one of the same type."""
+
+    def __init__(self, **members: Any) -> None:
+        table = np.zeros((len(members), 2), np.int64)
+        slots = {name: slot for slot, name in enumerate(members)}
+        vars(self).update(_table=table, _slots=slots, _address=table.ctypes.data)
+        for name, member in members.items():
+            setattr(self, name, member)
+
+    def __setattr__(self, name: str, member: Any) -> None:
+        array = member.base if isinstance(member, np.void) else member
+        self._table[self._slots[name]] = array.ctypes.data, len(array)
+        vars(self)[name] = member
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name)
+
+    def numba_type(self) -> "StateType":
+        members = {}
+        for name in self._slots:
+            member = getattr(self, name)
+            item = numba.from_dtype(member.dtype)
+            members[name] = item if isinstance(member, np.void) else ColumnType(item)
+        return StateType(members)
+
+
+class ColumnType(types.Type):
+    """A pointer and a length. Indices are neither checked nor counted from the end."""
+
+    def __init__(self, item: types.Type) -> None:
+        self.item = item
+        super().__init__(f"Column({item})")
+
+
+class StateType(types.Type):
+    def __init__(self, members: dict[str, types.Type]) -> None:
+        self.members = members
+        super().__init__("State")
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return tuple(self.members.items())
+
+
+register_model(StateType)(models.OpaqueModel)
+
+
+@register_model(ColumnType)
+class _ColumnModel(models.StructModel):
+    def __init__(self, manager: Any, column: ColumnType) -> None:
+        super().__init__(manager, column, [("data", types.voidptr), ("length", types.int64)])
+
+
+@unbox(StateType)
+def _unbox_state(_: StateType, state: Any, c: Any) -> NativeValue:
+    address = c.pyapi.object_getattr_string(state, "_address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+@infer_getattr
+class _StateMembers(AttributeTemplate):
+    key = StateType
+
+    def generic_resolve(self, state: StateType, name: str) -> types.Type | None:
+        return state.members.get(name)
+
+
+@lower_getattr_generic(StateType)
+def _member(context: Any, builder: Any, state: StateType, table: Any, name: str) -> Any:
+    def load(word: int, kind: ir.Type) -> Any:
+        index = _WORD(2 * list(state.members).index(name) + word)
+        value = builder.load(builder.gep(builder.bitcast(table, kind.as_pointer()), [index]))
+        # Only Python replaces members, so the optimiser may keep these in registers.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    member = state.members[name]
+    if not isinstance(member, ColumnType):
+        return load(0, context.get_value_type(member))
+    column = cgutils.create_struct_proxy(member)(context, builder)
+    column.data, column.length = load(0, cgutils.voidptr_t), load(1, _WORD)
+    return column._getvalue()
+
+
+def _item_pointer(context: Any, builder: Any, column: ColumnType, arguments: Any) -> Any:
+    data = builder.extract_value(arguments[0], 0)
+    items = builder.bitcast(data, context.get_data_type(column.item).as_pointer())
+    return builder.gep(items, [arguments[1]], inbounds=True)
+
+
+@intrinsic
+def _load(_: Any, column: ColumnType, index: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        pointer = _item_pointer(context, builder, column, arguments)
+        return context.unpack_value(builder, column.item, pointer)
+
+    return column.item(column, types.int64), generate
+
+
+@intrinsic
+def _store(_: Any, column: ColumnType, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _item_pointer(context, builder, column, arguments))
+
+    return types.void(column, types.int64, column.item), generate
+
+
+@intrinsic
+def _length(_: Any, column: ColumnType) -> Any:
+    return types.int64(column), lambda _, builder, __, args: builder.extract_value(args[0], 1)
+
+
+@intrinsic
+def _copy(_: Any, target: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        cgutils.raw_memcpy(builder, arguments[0], arguments[1], _WORD(source.size), 1)
+
+    return types.void(target, source), generate
+
+
+def copy_record(target: Record, source: Record) -> None:
+    for name in source.dtype.names:
+        target[name] = source[name]
+
+
+_INLINED = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
+
+
+@overload(copy_record, jit_options=_INLINED, strict=False)
+def _copy_record(target: Any, source: Any) -> Any:
+    return lambda target, source: _copy(target, source)
+
+
+@overload(operator.getitem, jit_options=_INLINED, strict=False)
+def _getitem(column: Any, index: Any) -> Any:
+    return (lambda column, index: _load(column, index)) if isinstance(column, ColumnType) else None
+
+
+@overload(operator.setitem, jit_options=_INLINED, strict=False)
+def _setitem(column: Any, index: Any, value: Any) -> Any:
+    if isinstance(column, ColumnType):
+        return lambda column, index, value: _store(column, index, value)
+    return None
+
+
+@overload(len, jit_options=_INLINED, strict=False)
+def _len(column: Any) -> Any:
+    return (lambda column: _length(column)) if isinstance(column, ColumnType) else None

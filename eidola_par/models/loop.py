@@ -1,0 +1,72 @@
+"""The compiled event loop: the only function that Python calls."""
+
+from eidola_par.engine.calendar import NEVER_PS, has_event, next_unit, open_window, pop
+from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.state import Record, State
+from eidola_par.models import eidolon, flags, meters, nic, port, switch, trains
+from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind
+
+
+def advance(s: State) -> None:
+    """Runs to the end of the window, or until something asks for a pause."""
+    if s.control["finishing"]:
+        _settle(s)
+        return
+    open_window(s)
+    while not s.control["paused"]:
+        if has_event(s):
+            _handle(s, pop(s))
+        elif not next_unit(s):
+            return
+
+
+@inlined
+def _handle(s: State, event: Record) -> None:
+    kind = event["kind"]
+    if event["time_ps"] > s.run["limit_ps"]:
+        s.run["overran"] = 1
+    elif kind == Kind.TRAIN:
+        event["arrival_channel"] = event["channel"]
+        node = s.nodes[s.ports[event["inlet"]]["node"]]
+        if node["id"] == event["target_id"]:
+            nic.receive(s, event)
+        else:
+            switch.forward(s, node, event)
+    elif kind == Kind.CREDIT:
+        port.receive_credit(s, event)
+    elif kind == Kind.PORT_FREE:
+        nic.take_turn(s, int(event["row"]), event["time_ps"])
+    else:
+        _handle_at_gpu(s, event)
+
+
+@compiled
+def _handle_at_gpu(s: State, event: Record) -> None:
+    kind, now_ps = event["kind"], event["time_ps"]
+    gpu_row = (int(event["inlet"]) - len(s.ports)) // INLETS_PER_GPU
+    if kind == Kind.LANE:
+        eidolon.run_lane(s, int(event["row"]), now_ps)
+    elif kind == Kind.LANDED:
+        nic.land(s, event)
+    elif kind == Kind.START:
+        eidolon.spawn(s, gpu_row, int(event["row"]), NONE, now_ps)
+    else:
+        flags.add(s, gpu_row, int(event["flag"]), 1 if kind == Kind.SIGNAL else 0, now_ps)
+
+
+@compiled
+def _settle(s: State) -> None:
+    """Charges what is still open when the run ends: lanes, then trains, then ramps."""
+    run, lanes, ports = s.run, len(s.lanes), len(s.ports)
+    while run["settled"] < lanes + ports + len(s.open_ramps) and not s.control["paused"]:
+        item = run["settled"]
+        run["settled"] += 1
+        if item < lanes:
+            if s.lanes[item]["alive"]:
+                eidolon.finish_activity(s, s.lanes[item], run["end_ps"])
+        elif item < lanes + ports:
+            trains.charge_last_train(s, item - lanes, NEVER_PS)
+        else:
+            meters.close_ramp(s, item - lanes - ports)
+    if not s.metering["fixed_ps"]:
+        meters.widen_to(s, run["reach_ps"])

@@ -1,0 +1,154 @@
+"""A GPU's side of the fabric: cuts transfers into trains, and takes delivery."""
+
+from eidola_par.engine.calendar import SEQUENCE_MASK, post_copy
+from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.pools import give, take
+from eidola_par.engine.state import Record, State
+from eidola_par.models import flags, trains
+from eidola_par.models.meters import Log, charge_gpu, log_row
+from eidola_par.models.port import offer, post_to_gpu
+from eidola_par.models.records import NONE, Inlet, Kind, Mark
+from eidola_par.models.switch import mix, route
+from eidola_par.models.wire import duration_ps, packet_wire_bytes, payload_bytes, return_credit
+from eidola_par.results.layout import GpuCounter
+from eidola_par.workload.isa import NO_FLAG, Activity
+
+
+@compiled
+def send(
+    s: State, gpu_row: int, lane_row: int, target_id: int, size_bytes: int, flag: int, tag: int,
+    marks: int, now_ps: int,
+) -> None:  # fmt: skip
+    """Starts a transfer. A request carries its size, and no payload."""
+    gpu = s.gpus[gpu_row]
+    flow = mix(mix(gpu["id"], target_id), tag)
+    port_row = route(s, s.nodes[gpu_row], target_id, flow)
+    port = s.ports[port_row]
+    row = take(s, s.free_outgoing)
+    transfer = s.outgoing[row]
+    transfer["target_id"], transfer["left_bytes"], transfer["flag"] = target_id, size_bytes, flag
+    transfer["flow"], transfer["lane"], transfer["serial"] = flow, lane_row, gpu["serial"]
+    if marks & Mark.REQUEST:
+        marks |= Mark.WHOLE
+        transfer["serial"] = tag & SEQUENCE_MASK  # the reply takes the same tag
+    elif size_bytes <= port["train_packets"] * port["payload_bytes"]:
+        marks |= Mark.WHOLE
+    transfer["marks"] = marks
+    if marks & Mark.LOGGED and not marks & Mark.REQUEST:
+        entry = log_row(s, Log.TRANSFERS, s.transfers)
+        entry["gpu"], entry["serial"], entry["peer"] = gpu["id"], gpu["serial"], target_id
+        entry["bytes"], entry["flag"], entry["tag"] = size_bytes, flag, tag
+        entry["is_read"], entry["issued_ps"] = (marks & Mark.REPLY) != 0, now_ps
+        gpu["serial"] = (gpu["serial"] + 1) & SEQUENCE_MASK
+
+    channel = flow % port["virtual_channels"]
+    if marks & Mark.WHOLE and port["last_packets"] > 1:
+        train = _next_train(s, port, transfer, channel, now_ps)
+        if trains.can_slip(s, port_row, train, now_ps):
+            trains.slip(s, port_row, train)
+            give(s.free_outgoing, row)
+            return
+    if lane_row != NONE:
+        s.lanes[lane_row]["unsent"] += 1
+    source_row = port_row * s.run["channels_per_port"] + channel
+    source = s.sources[source_row]
+    _join_round(s, source, row)
+    if not source["busy"]:
+        source["busy"] = 1
+        post_to_gpu(s, gpu_row, Inlet.PORTS, Kind.PORT_FREE, now_ps, source_row)
+
+
+@inlined
+def _join_round(s: State, source: Record, row: int) -> None:
+    s.outgoing[row]["next"] = NONE
+    if source["first"] == NONE:
+        source["first"] = row
+    else:
+        s.outgoing[source["last"]]["next"] = row
+    source["last"] = row
+
+
+@inlined
+def _next_train(s: State, port: Record, transfer: Record, channel: int, now_ps: int) -> Record:
+    train = s.new_train
+    left_bytes = 0 if transfer["marks"] & Mark.REQUEST else transfer["left_bytes"]
+    size_bytes = min(left_bytes, port["train_packets"] * port["payload_bytes"])
+    packets = 1 if size_bytes <= port["payload_bytes"] else -(-size_bytes // port["payload_bytes"])
+    train["kind"], train["time_ps"], train["gap_ps"] = Kind.TRAIN, now_ps, 0
+    train["size_bytes"] = transfer["left_bytes"] - left_bytes  # a span of 0, or what is requested
+    train["packets"], train["packet_bytes"] = packets, min(size_bytes, port["payload_bytes"])
+    train["last_bytes"] = size_bytes - (packets - 1) * port["payload_bytes"]
+    train["origin_id"], train["target_id"] = s.gpus[port["node"]]["id"], transfer["target_id"]
+    train["flow"], train["serial"] = transfer["flow"], transfer["serial"]
+    train["flag"], train["channel"], train["arrival_channel"] = transfer["flag"], channel, NONE
+    train["marks"] = transfer["marks"] | (Mark.LAST.value if size_bytes == left_bytes else 0)
+    return train
+
+
+@compiled
+def take_turn(s: State, source_row: int, now_ps: int) -> None:
+    """The last train has left: the next transfer in the round sends one."""
+    source = s.sources[source_row]
+    if source["serving"] != NONE:
+        if s.outgoing[source["serving"]]["marks"] & Mark.LAST:
+            _retire(s, source["serving"], now_ps)
+        else:
+            _join_round(s, source, source["serving"])
+    source["serving"] = source["first"]
+    if source["serving"] == NONE:
+        source["busy"] = 0
+        return
+    transfer = s.outgoing[source["serving"]]
+    source["first"] = transfer["next"]
+    port_row, channel = divmod(source_row, s.run["channels_per_port"])
+    train = _next_train(s, s.ports[port_row], transfer, channel, now_ps)
+    transfer["left_bytes"] -= payload_bytes(train)
+    transfer["marks"] = train["marks"]
+    offer(s, port_row, train, now_ps)
+
+
+@inlined
+def _retire(s: State, row: int, now_ps: int) -> None:
+    lane_row = s.outgoing[row]["lane"]
+    give(s.free_outgoing, row)
+    if lane_row != NONE:
+        lane = s.lanes[lane_row]
+        lane["unsent"] -= 1
+        if lane["unsent"] == 0 and lane["activity"] == Activity.DRAIN:
+            flags.wake(s, lane_row, now_ps)
+
+
+@compiled
+def receive(s: State, train: Record) -> None:
+    port, now_ps = s.ports[train["inlet"]], train["time_ps"]
+    if port["input_bytes"]:
+        return_credit(s, train, now_ps)
+    tail_ps = now_ps + (train["span_ps"] if train["packets"] > 1 else 0)
+    began_ps = now_ps - duration_ps(port, packet_wire_bytes(port, train["packet_bytes"]), 0)
+    counter = GpuCounter.READ_BYTES if train["marks"] & Mark.REPLY else GpuCounter.RECEIVED_BYTES
+    charge_gpu(s, port["node"], counter, began_ps, tail_ps, payload_bytes(train))
+    if train["marks"] & Mark.LAST:
+        if tail_ps == now_ps:
+            land(s, train)
+        else:
+            unit = s.gpus[port["node"]]["unit"]
+            landed = post_copy(s, train, unit, train["inlet"], train["sequence"], tail_ps)
+            landed["kind"] = Kind.LANDED
+
+
+@compiled
+def land(s: State, train: Record) -> None:
+    """The last byte of a transfer has arrived."""
+    gpu_row, now_ps = s.ports[train["inlet"]]["node"], train["time_ps"]
+    origin_id, flag = int(train["origin_id"]), int(train["flag"])
+    s.run["end_ps"] = max(s.run["end_ps"], now_ps)
+    if train["marks"] & Mark.REQUEST:
+        marks, tag = Mark.REPLY | (train["marks"] & Mark.LOGGED), int(train["serial"])
+        send(s, gpu_row, NONE, origin_id, train["size_bytes"], flag, tag, marks, now_ps)
+        return
+    if train["marks"] & Mark.LOGGED:
+        entry = log_row(s, Log.ARRIVALS, s.arrivals)
+        entry["gpu"], entry["peer"] = train["target_id"], origin_id
+        entry["serial"], entry["arrived_ps"] = train["serial"], now_ps
+    if flag != NO_FLAG:
+        flags.add(s, gpu_row, flag, 1, now_ps)

@@ -1,0 +1,105 @@
+"""An output port: first in, first out, within the credit of each virtual channel.
+
+A packet that has credit knows at once when it will leave, so a hop costs two events: the arrival
+and the credit's return. A train needs credit only for its first packet, and overdraws the rest.
+"""
+
+from eidola_par.engine.calendar import post
+from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.pools import BURST, give, take
+from eidola_par.engine.state import Record, State, copy_record
+from eidola_par.models import trains
+from eidola_par.models.meters import charge_link
+from eidola_par.models.records import INLETS_PER_GPU, NONE, Inlet, Kind
+from eidola_par.models.wire import (
+    FRACTION_MASK,
+    depart,
+    duration_ps,
+    next_sequence,
+    packet_wire_bytes,
+)
+from eidola_par.results.layout import LinkCounter
+
+
+@compiled
+def post_to_gpu(s: State, gpu_row: int, inlet: int, kind: int, time_ps: int, row: int) -> Record:
+    """A timer that a GPU sets for itself."""
+    gpu = s.gpus[gpu_row]
+    own_inlet = len(s.ports) + gpu_row * INLETS_PER_GPU + inlet
+    event = post(s, gpu["unit"], own_inlet, next_sequence(gpu), time_ps)
+    event["kind"], event["row"] = kind, row
+    return event
+
+
+@inlined
+def offer(s: State, port_row: int, train: Record, now_ps: int) -> None:
+    """Sends a train, or queues it until there is credit."""
+    channel = s.channels[port_row * s.run["channels_per_port"] + train["channel"]]
+    if channel["first"] == NONE and _has_credit(s, port_row, channel, train):
+        _transmit(s, port_row, train, now_ps)
+        return
+    row = take(s, s.free_queued)
+    copy_record(s.queued[row], train)
+    s.queued[row]["sequence"] = NONE  # a queued train needs none, so this links the queue
+    if channel["first"] == NONE:
+        channel["first"] = row
+    else:
+        s.queued[channel["last"]]["sequence"] = row
+    channel["last"] = row
+
+
+@inlined
+def _has_credit(s: State, port_row: int, channel: Record, train: Record) -> bool:
+    return channel["credit_bytes"] >= packet_wire_bytes(s.ports[port_row], train["packet_bytes"])
+
+
+@inlined
+def receive_credit(s: State, credit: Record) -> None:
+    port_row = int(credit["inlet"])
+    channel = s.channels[port_row * s.run["channels_per_port"] + credit["channel"]]
+    channel["credit_bytes"] += credit["size_bytes"]
+    released = 0
+    while channel["first"] != NONE and _has_credit(
+        s, port_row, channel, s.queued[channel["first"]]
+    ):
+        if released == BURST:
+            _go_on_later(s, credit)
+            break
+        row = channel["first"]
+        channel["first"] = s.queued[row]["sequence"]
+        _transmit(s, port_row, s.queued[row], credit["time_ps"])
+        give(s.free_queued, row)
+        released += 1
+
+
+@compiled
+def _go_on_later(s: State, credit: Record) -> None:
+    inlet = credit["inlet"]
+    again = post(s, s.inlet_units[inlet], inlet, credit["sequence"], credit["time_ps"])
+    again["kind"], again["channel"], again["size_bytes"] = Kind.CREDIT, credit["channel"], 0
+
+
+@compiled
+def _transmit(s: State, port_row: int, train: Record, now_ps: int) -> None:
+    port = s.ports[port_row]
+    start_ps, fraction = port["free_ps"], port["free_fraction"]
+    if train["time_ps"] > start_ps:
+        start_ps, fraction = train["time_ps"], 0
+    if now_ps > start_ps:
+        charge_link(s, port_row, LinkCounter.STALL_PS, start_ps, now_ps, now_ps - start_ps)
+        start_ps, fraction = now_ps, 0
+    size_bytes = packet_wire_bytes(port, train["packet_bytes"])
+    done_ps = first_done_ps = start_ps + duration_ps(port, size_bytes, fraction)
+    if train["packets"] == 1 and port["last_packets"] == 1:
+        port["free_ps"] = done_ps
+        port["free_fraction"] = (fraction + size_bytes * port["byte_fraction"]) & FRACTION_MASK
+        charge_link(
+            s, port_row, LinkCounter.PAYLOAD_BYTES, start_ps, done_ps, train["packet_bytes"]
+        )
+        charge_link(s, port_row, LinkCounter.BUSY_PS, start_ps, done_ps, done_ps - start_ps)
+    else:
+        done_ps = trains.occupy(s, port_row, train, start_ps, fraction)
+    if train["arrival_channel"] == NONE:
+        source = port_row * s.run["channels_per_port"] + train["channel"]
+        post_to_gpu(s, port["node"], Inlet.PORTS, Kind.PORT_FREE, port["free_ps"], source)
+    depart(s, port_row, train, start_ps, first_done_ps, done_ps)

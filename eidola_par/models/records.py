@@ -1,0 +1,108 @@
+"""The records that the models keep. Rows are numbered within a rank unless a name says `id`."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from eidola_par.engine.calendar import EVENT_HEADER
+from eidola_par.engine.state import words
+
+NONE = -1
+FRACTION_BITS = 32  # of a picosecond, in rates and in the time at which a port falls free
+UNLIMITED_BYTES = 1 << 62
+
+
+class Kind(IntEnum):
+    TRAIN = 0  # its first packet is ready at the next node
+    CREDIT = 1
+    PORT_FREE = 2  # a GPU may send its next train
+    LANDED = 3  # the last packet of a transfer has arrived
+    SIGNAL = 4
+    RELEASE = 5  # more waiters of a flag may wake
+    LANE = 6
+    START = 7
+
+
+class Mark(IntEnum):
+    LAST = 1  # of its transfer
+    WHOLE = 2  # the only train of its transfer
+    REQUEST = 4
+    REPLY = 8
+    LOGGED = 16
+
+
+class Inlet(IntEnum):
+    """A GPU's own inlets follow the ports'. At one instant, events run in this order."""
+
+    SIGNALS = 0
+    LANES = 1
+    PORTS = 2
+
+
+INLETS_PER_GPU = len(Inlet)
+
+
+def _event() -> np.dtype:
+    train = np.dtype(
+        [
+            *EVENT_HEADER,
+            ("span_ps", "i8"),  # from the first packet of a train to its last
+            ("gap_ps", "i4"),  # between the last two, since the last may be short
+            ("packets", "i4"),
+            ("packet_bytes", "i4"),
+            ("last_bytes", "i4"),
+            ("origin_id", "i4"),
+            ("target_id", "i4"),
+            ("flow", "i4"),
+            ("serial", "i4"),
+            ("flag", "i4"),
+            ("kind", "i1"),
+            ("marks", "i1"),
+            ("channel", "i1"),
+            ("arrival_channel", "i1"),  # NONE on the GPU that sends it
+        ]
+    )
+    fields = {name: field[:2] for name, field in (train.fields or {}).items()}
+    # Other kinds reuse room that only trains need, so that an event is one cache line.
+    fields |= {"size_bytes": fields["span_ps"], "row": fields["serial"]}
+    formats, offsets = zip(*fields.values(), strict=True)
+    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets}, align=True)
+
+
+EVENT = _event()
+
+# One end of a cable. A port is also the inlet for what arrives there.
+PORT = words(
+    "free_ps", "free_fraction", "byte_ps", "byte_fraction", "delay_ps", "latency_ps",
+    "peer_unit", "peer_inlet",
+    "sequence", "node", "sized_payload_bytes", "sized_wire_bytes", "last_packets", "peer_cuts",
+    "packets", "wire_bytes",
+    "rises", "virtual_channels", "input_bytes", "payload_bytes", "header_bytes", "flit_bytes",
+    "output_bytes", "train_packets",
+)  # fmt: skip
+CHANNEL = np.dtype([("credit_bytes", "i8"), ("first", "i4"), ("last", "i4")], align=True)
+
+# The train that a port took last, and when a short transfer can next slip past it.
+LAST_TRAIN = words(
+    "start_ps", "end_ps", "payload_bytes", "busy_ps", "stall_ps", "backlog_ps", "slip_free_ps"
+)
+
+NODE = words("id", "first_rule", "last_rule", "salt", "cuts")
+GPU = words("id", "unit", "sequence", "serial", "reads")
+ADDRESS = words("unit", "inlet")
+
+# The transfers that take turns on one virtual channel of a GPU's port.
+SOURCE = words("first", "last", "serving", "busy")
+TRANSFER = words("next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane")
+
+FLAG = words("key", "next", "count", "first_waiter", "last_waiter")
+LANE = words(
+    "alive", "gpu", "pc", "parent", "children", "unsent", "name", "quiet",
+    "activity", "label", "since_ps", "needs", "next_waiter",
+)  # fmt: skip
+CALL_TIMES = words("first_entry_ps", "last_entry_ps", "last_exit_ps", "exits")
+
+RUN = words(
+    "channels_per_port", "edge_ps", "poll_ps", "wake_ps", "limit_ps", "overran", "end_ps",
+    "settled", "reach_ps",
+)  # fmt: skip

@@ -1,0 +1,83 @@
+"""How finely a run moves packets and counts them. Both follow from the input alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eidola_par.config.settings import Settings
+from eidola_par.topology.graph import Topology
+from eidola_par.topology.routes import wire_bytes
+from eidola_par.workload.load import Load
+
+FINEST_INTERVAL_PS = 1000  # an automatic interval is this times a power of two
+
+_CHEAP_PACKET_HOPS = 30e6  # a few seconds
+_AFFORDABLE_TRAIN_HOPS = 30e6
+_SHORTEST_TRAIN = 16
+_FEWEST_TRAINS_IF_CONTENDED = 32  # to a transfer; fewer misjudge how it shares its links
+_LONGEST_TRAIN_BYTES = 1 << 30  # on the wire, so that rate arithmetic fits 64 bits
+_BINS_IN_ALL = 1 << 19
+_FEWEST_BINS, _MOST_BINS = 32, 2048
+
+
+@dataclass
+class Resolution:
+    train_packets: np.ndarray  # the longest train that each link starts; 1 at packet fidelity
+    fidelity: str
+    fixed_interval_ps: int  # 0 for the automatic interval
+    bins: int
+    doublings: int  # of the finest automatic interval, to start from
+
+
+def choose_resolution(
+    settings: Settings, topology: Topology, load: Load, overlaps: bool
+) -> Resolution:
+    interval, fidelity = settings.output.interval, settings.simulation.fidelity
+    if fidelity == "auto":
+        exact = interval == "1cycle" or load.hops(1) <= _CHEAP_PACKET_HOPS
+        fidelity = "packet" if exact else "train"
+    links = topology.links
+    train_packets = np.ones(len(links), np.int64)
+    if fidelity == "train":
+        train_packets *= settings.simulation.train_packets or _train_packets(links, load, overlaps)
+        packet_bytes = wire_bytes(links, links["payload_bytes"].max(initial=1)).max(initial=1)
+        train_packets = train_packets.clip(1, max(1, _LONGEST_TRAIN_BYTES // packet_bytes))
+
+    bins = 2 * int(
+        np.clip(_BINS_IN_ALL // (len(links) + topology.gpus), _FEWEST_BINS, _MOST_BINS) // 2
+    )
+    # The run lasts at least as long as its busiest link, so finer bins would only be merged.
+    at_least_ps = (load.wire_bytes / links["bytes_per_s"]).max(initial=0) * 1e12 / 2
+    at_least_ps = min(at_least_ps, settings.simulation.time_limit_ps)
+    doublings = int(at_least_ps / bins / FINEST_INTERVAL_PS).bit_length()
+    fixed = {"auto": 0, "1cycle": settings.system.gpu.cycle_ps}
+    fixed_ps = fixed[interval] if isinstance(interval, str) else interval
+    return Resolution(train_packets, fidelity, fixed_ps, bins, doublings)
+
+
+def _train_packets(links: np.ndarray, load: Load, overlaps: bool) -> np.ndarray:
+    """One length for all transfers of a packet size, so that they share ports fairly."""
+    traffic, payloads = load.traffic, links["payload_bytes"]
+    if not overlaps and traffic["steady"].all() and _stay_on_short_paths(load):
+        return np.full(len(links), load.packets.max(initial=1))
+    shortest, longest = np.ones((2, len(links)), np.int64)
+    for payload_bytes in np.unique(payloads[load.first_link]):
+        own = payloads[load.first_link] == payload_bytes
+        packets = load.packets[own]
+        volume = packets * traffic["count"][own]
+        order = np.argsort(packets)
+        usual = packets[order][np.searchsorted(volume[order].cumsum(), volume.sum() / 2)]
+        steady = volume[traffic["steady"][own] > 0].sum() >= volume.sum() / 2
+        shortest[payloads == payload_bytes] = max(_SHORTEST_TRAIN, np.sqrt(usual) / 2)
+        longest[payloads == payload_bytes] = (
+            usual if steady else usual // _FEWEST_TRAINS_IF_CONTENDED
+        )
+    chosen = shortest
+    while load.hops(chosen) > _AFFORDABLE_TRAIN_HOPS and (chosen < longest).any():
+        chosen = np.maximum(shortest, np.minimum(2 * chosen, longest))
+    return chosen
+
+
+def _stay_on_short_paths(load: Load) -> bool:
+    """Through at most one switch, steady transfers have nothing to collide with."""
+    return bool(np.bincount(load.rows).max(initial=0) <= 2)

@@ -1,0 +1,195 @@
+"""Builds one rank's share of the state."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eidola_par.config.settings import Settings
+from eidola_par.engine import calendar
+from eidola_par.engine.pools import MARGIN, free_stack, replenish
+from eidola_par.engine.state import State, record, words, zeros
+from eidola_par.models import meters, records
+from eidola_par.models.records import INLETS_PER_GPU, NONE, Inlet, Kind
+from eidola_par.models.resolution import FINEST_INTERVAL_PS, Resolution
+from eidola_par.results import layout
+from eidola_par.topology.graph import RULE, Topology
+from eidola_par.topology.partition import Partition
+from eidola_par.topology.paths import node_salts
+from eidola_par.workload.isa import REGISTERS
+from eidola_par.workload.program import Program
+
+_LOG_ROWS = 1 << 17
+_POOL_ROWS = 4 * MARGIN
+_POOLS = {
+    "free_queued": {"queued": (records.EVENT, 1)},
+    "free_outgoing": {"outgoing": (records.TRANSFER, 1)},
+    "free_flags": {"flags": (records.FLAG, 1)},
+    "free_lanes": {"lanes": (records.LANE, 1), "registers": (np.dtype("i8"), REGISTERS)},
+}
+
+
+@dataclass
+class Share:
+    """A rank's state, and the global ids of its rows."""
+
+    state: State
+    link_ids: np.ndarray
+    gpu_ids: np.ndarray
+
+    def grow_pools(self) -> None:
+        for stack, arrays in _POOLS.items():
+            replenish(self.state, stack, *arrays)
+
+
+def _numbered_by_owner(owner: np.ndarray) -> np.ndarray:
+    """Each item's row among the items of its rank."""
+    order = np.argsort(owner, kind="stable")
+    rows = np.empty_like(order)
+    rows[order] = np.arange(len(owner)) - np.searchsorted(owner[order], owner[order])
+    return rows
+
+
+class _Addressing:
+    """Where every node and port lives, as seen from one rank."""
+
+    def __init__(self, topology: Topology, partition: Partition, rank: int) -> None:
+        owner, port_owner = partition.owner, partition.owner[topology.links["source"]]
+        self.node_ids = np.flatnonzero(owner == rank)
+        self.link_ids = np.flatnonzero(port_owner == rank)
+        self.gpu_ids = self.node_ids[self.node_ids < topology.gpus]
+        self.node_row, self.port_row = _numbered_by_owner(owner), _numbered_by_owner(port_owner)
+        self.unit = -1 - np.searchsorted(partition.neighbours[rank], owner)
+        self.unit[self.node_ids] = np.unique(partition.unit[self.node_ids], return_inverse=True)[1]
+        ports = np.bincount(port_owner, minlength=len(partition.neighbours))
+        self.first_inlet = (ports[owner] + INLETS_PER_GPU * self.node_row)[: topology.gpus]
+
+
+def build_share(
+    settings: Settings, topology: Topology, program: Program, partition: Partition,
+    resolution: Resolution, rank: int,
+) -> Share:  # fmt: skip
+    where = _Addressing(topology, partition, rank)
+    links = topology.links
+    inlet_nodes = np.r_[links["source"][where.link_ids], where.gpu_ids.repeat(INLETS_PER_GPU)]
+    width_ps = min(partition.least_delay_ps or calendar.NEVER_PS, calendar.WIDEST_BUCKET_PS)
+    gpu = settings.system.gpu
+    polled_edges = -(-gpu.sync.poll_ps // gpu.edge_ps) if gpu.sync.spins else 0
+    channels_per_port = int((links["virtual_channels"] * links["levels"]).max(initial=1))
+    state = State(
+        **calendar.allocate(
+            records.EVENT, where.unit[inlet_nodes], width_ps, len(partition.neighbours[rank])
+        ),
+        run=record(
+            records.RUN, channels_per_port=channels_per_port, edge_ps=gpu.edge_ps,
+            poll_ps=polled_edges * gpu.edge_ps, wake_ps=gpu.sync.wake_ps,
+            limit_ps=settings.simulation.time_limit_ps,
+        ),
+        **_ports(topology, where, resolution, channels_per_port),
+        **_routes(topology, where, settings.seed),
+        **_eidolons(program, where),
+        **_meters(where, resolution),
+        **{name: zeros(_POOL_ROWS * n, dtype) for arrays in _POOLS.values()
+           for name, (dtype, n) in arrays.items()},
+        **{stack: free_stack(_POOL_ROWS) for stack in _POOLS},
+    )  # fmt: skip
+    roots = program.roots[partition.owner[program.roots[:, 0]] == rank]
+    state.inbox = starts = zeros(max(len(roots), MARGIN), records.EVENT)
+    starts["inlet"][: len(roots)] = where.first_inlet[roots[:, 0]] + Inlet.SIGNALS
+    starts["sequence"][: len(roots)] = starts["row"][: len(roots)] = roots[:, 1]
+    starts["kind"], state.calendar["inbox_count"] = Kind.START, len(roots)
+    return Share(state, where.link_ids, where.gpu_ids)
+
+
+def _table(dtype: np.dtype, rows: int, **columns: Any) -> np.ndarray:
+    table = zeros(rows, dtype)
+    for name, column in columns.items():
+        table[name] = column
+    return table
+
+
+def _ports(
+    topology: Topology, where: _Addressing, resolution: Resolution, channels_per_port: int
+) -> dict[str, Any]:
+    links = topology.links[where.link_ids]
+    peers = topology.nodes[links["target"]]
+    rates, rate_of = np.unique(links["bytes_per_s"], return_inverse=True)
+    # Rounded up, so that a time that is really whole comes out whole.
+    fixed = np.array([-(-(10**12 << records.FRACTION_BITS) // r) for r in rates.tolist()], np.int64)
+    byte_ps, byte_fraction = np.divmod(fixed[rate_of], 1 << records.FRACTION_BITS)
+    output_bytes = links["buffer_bytes"] // links["virtual_channels"]
+    ports = _table(
+        records.PORT, len(links), byte_ps=byte_ps, byte_fraction=byte_fraction,
+        delay_ps=links["latency_ps"] + peers["latency_ps"], peer_cuts=peers["cut_through"],
+        peer_unit=where.unit[links["target"]], peer_inlet=where.port_row[links["reverse"]],
+        node=where.node_row[links["source"]], sized_payload_bytes=NONE, last_packets=1,
+        input_bytes=topology.links["buffer_bytes"][links["reverse"]] // links["virtual_channels"],
+        output_bytes=output_bytes, train_packets=resolution.train_packets[where.link_ids],
+        **{name: links[name] for name in (
+            "latency_ps", "rises", "virtual_channels", "payload_bytes", "header_bytes", "flit_bytes"
+        )},
+    )  # fmt: skip
+    credit = np.where(output_bytes, output_bytes, records.UNLIMITED_BYTES).repeat(channels_per_port)
+    sources = int((links["source"] < topology.gpus).sum()) * channels_per_port
+    return {
+        "ports": ports,
+        "channels": _table(records.CHANNEL, len(credit), credit_bytes=credit, first=NONE),
+        "last_trains": zeros(len(ports), records.LAST_TRAIN),
+        "sources": _table(records.SOURCE, sources, first=NONE, serving=NONE),
+        "new_train": record(records.EVENT),
+    }
+
+
+def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]:
+    ids = where.node_ids
+    rules = topology.rules[np.isin(topology.rules["node"], ids)].astype(words(*RULE.names or ()))
+    runs = (rules["end"] - 1 - rules["origin"]) // rules["stride"] + 1
+    counts = runs * rules["width"]
+    starts = counts.cumsum() - counts
+    own_choices = topology.choices[
+        np.arange(counts.sum()) + (rules["choice"] - starts).repeat(counts)
+    ]
+    rules["choice"] = starts
+    nodes = _table(
+        records.NODE, len(ids), id=ids, salt=node_salts(seed, ids),
+        first_rule=np.searchsorted(rules["node"], ids),
+        last_rule=np.searchsorted(rules["node"], ids, "right") - 1,
+        cuts=topology.nodes["cut_through"][ids],
+    )  # fmt: skip
+    return {"nodes": nodes, "rules": rules, "choices": where.port_row[own_choices].astype(np.int32)}
+
+
+def _eidolons(program: Program, where: _Addressing) -> dict[str, Any]:
+    ids, inlets = where.gpu_ids, where.first_inlet
+    expected_flags = 64 * len(ids) + len(program.constants) // 4 + len(program.flag_names)
+    return {
+        "gpus": _table(records.GPU, len(ids), id=ids, unit=where.unit[ids]),
+        "addresses": _table(
+            records.ADDRESS, len(inlets), unit=where.unit[: len(inlets)],
+            inlet=inlets + Inlet.SIGNALS,
+        ),
+        "instructions": program.instructions,
+        "routines": program.routines,
+        "constants": program.constants,
+        "call_times": _table(
+            records.CALL_TIMES, len(program.calls), first_entry_ps=calendar.NEVER_PS
+        ),
+        "flag_buckets": np.full(1 << min(expected_flags.bit_length(), 24), NONE, np.int64),
+    }  # fmt: skip
+
+
+def _meters(where: _Addressing, resolution: Resolution) -> dict[str, Any]:
+    count = len(where.link_ids) * meters.PER_LINK + len(where.gpu_ids) * meters.PER_GPU
+    bins = 0 if resolution.fixed_interval_ps else resolution.bins
+    return {
+        "metering": record(
+            meters.METERING, meters=count, bins=bins, doublings=resolution.doublings,
+            horizon_ps=bins * FINEST_INTERVAL_PS << resolution.doublings,
+            fixed_ps=resolution.fixed_interval_ps,
+        ),
+        "bins": zeros(bins * count, np.int64),
+        "open_ramps": zeros(0 if bins else count, meters.OPEN_RAMP),
+        "ramps": zeros(_LOG_ROWS, layout.RAMP),
+        **{name: zeros(_LOG_ROWS, dtype) for name, dtype in layout.LOGS.items()},
+        "log_counts": zeros(len(meters.Log), np.int64),
+    }  # fmt: skip

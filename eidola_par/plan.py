@@ -1,0 +1,111 @@
+"""Everything that is settled before a run: graph, program, partition and fidelity."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from eidola_par.config.document import Document
+from eidola_par.config.settings import Experiment, Settings, validate
+from eidola_par.config.units import format_size
+from eidola_par.errors import SettingError
+from eidola_par.models.resolution import Resolution, choose_resolution
+from eidola_par.topology.build import build_topology
+from eidola_par.topology.graph import Topology
+from eidola_par.topology.partition import EDGE, Partition, partition
+from eidola_par.workload.build import build_program
+from eidola_par.workload.load import Load, expected_load
+from eidola_par.workload.program import Program
+
+Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+_MOST_BYTES = 1 << 60
+
+
+@dataclass
+class Plan:
+    experiment: Experiment
+    topology: Topology
+    program: Program
+    load: Load
+    resolution: Resolution
+    partition: Partition
+
+    @property
+    def settings(self) -> Settings:
+        return self.experiment.settings
+
+    @property
+    def notes(self) -> list[str]:
+        notes = self.topology.notes + self.program.notes
+        if idle := self.partition.idle_ranks:
+            ranks = len(self.partition.load)
+            notes.append(f"{idle} of {ranks} ranks are idle: the system splits no further.")
+        return notes
+
+    def estimate(self) -> dict[str, Any]:
+        """What `check` shows."""
+        lookahead_ps = self.partition.lookahead_ps
+        return {
+            "gpus": self.topology.gpus,
+            "switches": len(self.topology.nodes) - self.topology.gpus,
+            "links": len(self.topology.links),
+            "collective_calls": len(self.program.calls),
+            "payload_bytes": round(self.load.payload_bytes),
+            "packet_hops": round(self.load.hops(1)),
+            "fidelity": self.resolution.fidelity,
+            "train_packets": int(self.resolution.train_packets.max(initial=1)),
+            "events": math.ceil(2 * self.load.hops(self.resolution.train_packets)),
+            "ranks": len(self.partition.load),
+            "lookahead_us": lookahead_ps and lookahead_ps / 1e6,
+            "imbalance": self.partition.imbalance,
+            "cut_share": self.partition.cut_share,
+            "notes": self.notes,
+        }
+
+
+def make_plan(config: Config, overrides: Mapping[str, Any] | None = None, ranks: int = 1) -> Plan:
+    """Reads and checks all input. Raises InputError for the first fault."""
+    document = Document(config)
+    for key, value in (overrides or {}).items():
+        document.override(key, value)
+    try:
+        experiment = validate(document)
+        settings = experiment.settings
+        if settings.output.writer == "mpio":
+            _require_parallel_hdf5()
+        topology = build_topology(experiment)
+        program = build_program(settings, topology)
+        load = expected_load(topology, program.traffic, settings.seed)
+        if load.wire_bytes.sum() > _MOST_BYTES:
+            cause = f"the links would carry more than the limit of {format_size(_MOST_BYTES)}"
+            raise SettingError(cause, "workload")
+    except SettingError as error:
+        raise document.refusal(error) from None
+    resolution = choose_resolution(settings, topology, load, program.overlaps)
+    split = _split(topology, program, load.link_trains(resolution.train_packets), ranks)
+    return Plan(experiment, topology, program, load, resolution, split)
+
+
+def _require_parallel_hdf5() -> None:
+    from eidola_par.results.writer import has_parallel_hdf5
+
+    if not has_parallel_hdf5():
+        raise SettingError("this h5py was built without MPI", "output", "writer")
+
+
+def _split(topology: Topology, program: Program, trains: np.ndarray, ranks: int) -> Partition:
+    links, nodes = topology.links, len(topology.nodes)
+    edges = np.zeros(len(links) + len(program.signals), EDGE)
+    for name, column, more in zip(
+        ("source", "target", "delay_ps"), ("source", "target", "latency_ps"), program.signals.T,
+        strict=True,
+    ):  # fmt: skip
+        edges[name] = np.r_[links[column], more]
+    edges["load"][: len(links)] = trains
+    # A port handles a train and its credit; a GPU also takes delivery.
+    arrivals = np.bincount(links["target"], trains, nodes) * (np.arange(nodes) < topology.gpus)
+    return partition(edges, 1 + np.bincount(links["source"], trains, nodes) + arrivals / 3, ranks)

@@ -1,0 +1,1 @@
+"""Explanations of results. Reads only result files."""

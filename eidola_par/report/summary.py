@@ -1,0 +1,106 @@
+"""The figures that sum up a run."""
+
+from collections import defaultdict
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from eidola_par.results.file import ResultFile
+from eidola_par.workload.isa import Activity
+
+_BUSIEST_LINKS = 5
+_MOST_BLOCKED = 100
+
+
+def summarise(result: ResultFile) -> dict[str, Any]:
+    gpus, links, run = result.records("totals/gpu"), result.records("totals/link"), result.run
+
+    def total(*names: str) -> int:
+        return sum(sum(gpus[name].tolist()) for name in names)
+
+    return {
+        "status": result.status,
+        "time_us": result.end_ps / 1e6,
+        "gpus": result.gpu_count,
+        "ranks": int(run["ranks"]),
+        "fidelity": result.fidelity,
+        "train_packets": int(run["train_packets"]),
+        "writer": run["writer"],
+        "mpi": run["mpi"],
+        "interval_us": result.interval_ps / 1e6,
+        "payload_bytes_sent": total("written_bytes", "served_bytes"),
+        "payload_bytes_delivered": total("received_bytes", "read_bytes"),
+        "packet_hops": sum(links["packets"].tolist()),
+        "events": int(run["events"]),
+        "flag_reads": total("flag_reads"),
+        "collectives": _collectives(result),
+        "traces": _traces(result),
+        "busiest_links": _busiest_links(result, links),
+        "blocked_lanes": result.length("blocked/rows"),
+        "blocked": _blocked(result),
+        "notes": run["notes"],
+        "wall": run["wall"],
+    }
+
+
+def _collectives(result: ResultFile) -> list[dict[str, Any]]:
+    calls = result.records("collectives")
+    calls = calls[calls["exits"] == calls["group_size"]]
+    kinds = defaultdict(list)
+    for index, kind in enumerate(calls[["op", "bytes", "group_size"]].tolist()):
+        kinds[kind].append(index)
+    rows = []
+    for (op, size_bytes, group_size), indices in sorted(kinds.items()):
+        own = calls[indices]
+        recorded_ps = own["recorded_ps"][own["recorded_ps"] >= 0].tolist()
+        rows.append({
+            "op": op.decode(), "bytes": size_bytes, "group_size": group_size, "count": len(own),
+            "algorithm": "/".join(sorted({name.decode() for name in own["algorithm"].tolist()})),
+            "time_us": median((own["last_exit_ps"] - own["last_entry_ps"]).tolist()) / 1e6,
+            "recorded_us": median(recorded_ps) / 1e6 if recorded_ps else None,
+        })  # fmt: skip
+    return rows
+
+
+def _traces(result: ResultFile) -> list[dict[str, Any]]:
+    recorded_ps = result.records("steps")["recorded_ps"]
+    if result.status != "complete" or (recorded_ps < 0).all():
+        return []
+    spans = result.keyed("spans")
+    spans = spans[spans["activity"] == Activity.STEP]
+    rows = []
+    for step in np.flatnonzero(recorded_ps >= 0).tolist():
+        own = spans[spans["label"] == step]
+        replayed_ps = int(own["end_ps"].max() - own["start_ps"].min()) if len(own) else 0
+        recorded_us = int(recorded_ps[step]) / 1e6
+        rows.append({"step": step, "replayed_us": replayed_ps / 1e6, "recorded_us": recorded_us})
+    return rows
+
+
+def _busiest_links(result: ResultFile, totals: np.ndarray) -> list[dict[str, Any]]:
+    links = result.records("topology/links")
+    return [
+        {
+            "from": result.node_names[links["source"][link]],
+            "to": result.node_names[links["target"][link]],
+            # A run cut short may have committed packets past its end.
+            "utilisation": min(1.0, int(totals["busy_ps"][link]) / max(result.end_ps, 1)),
+            "payload_bytes": int(totals["payload_bytes"][link]),
+        }
+        for link in np.argsort(-totals["busy_ps"], kind="stable")[:_BUSIEST_LINKS]
+        if totals["busy_ps"][link]
+    ]
+
+
+def _blocked(result: ResultFile) -> list[dict[str, Any]]:
+    rows = result.keyed("blocked")
+    return [
+        {
+            "gpu": gpu, "lane": result.labels[lane], "flag": result.flag_name(flag), "has": has,
+            "needs": needs, "since_us": since_ps / 1e6,
+        }
+        for gpu, lane, flag, has, needs, since_ps in rows[
+            np.argsort(rows["since_ps"], kind="stable")[:_MOST_BLOCKED]
+        ].tolist()
+    ]  # fmt: skip

@@ -1,0 +1,123 @@
+"""Summaries and estimates as text for a terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from eidola_par.config.units import format_size, format_time
+
+_MOST_COLLECTIVES = 12
+_MOST_BLOCKED = 10
+_HEADLINES = {
+    "complete": "Complete in",
+    "deadlock": "DEADLOCK at",
+    "time_limit": "UNFINISHED: reached the simulated-time limit of",
+    "interrupted": "UNFINISHED: interrupted at",
+}
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not act on a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> list[str]:
+    """A table whose first `left` columns are aligned left and the others right."""
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligns = [str.ljust if index < left else str.rjust for index in range(len(header))]
+    return [
+        "  ".join(["", *(a(c, w) for a, c, w in zip(aligns, row, widths, strict=True))]).rstrip()
+        for row in cells
+    ]
+
+
+def _time(time_us: float) -> str:
+    return format_time(time_us * 1e6)
+
+
+def _fidelity(figures: dict[str, Any]) -> str:
+    if figures["fidelity"] == "packet":
+        return "packet (exact)"
+    return f"train (up to {counted(figures['train_packets'], 'packet')} each)"
+
+
+def _beside(replayed_us: float, recorded_us: float | None) -> str:
+    if not recorded_us:
+        return ""
+    return f"{_time(recorded_us)} ({replayed_us / recorded_us - 1:+.1%})"
+
+
+def blocked_text(summary: dict[str, Any]) -> list[str]:
+    lines = [
+        f"  GPU {row['gpu']}, {row['lane']}: waits for {row['flag']!r} since "
+        f"{_time(row['since_us'])}; has {row['has']} of {row['needs']}"
+        for row in summary["blocked"][:_MOST_BLOCKED]
+    ]
+    more = summary["blocked_lanes"] - len(lines)
+    return lines + [f"  and {counted(more, 'more lane')}"] * (more > 0)
+
+
+def summary_text(summary: dict[str, Any]) -> str:
+    lines = [
+        f"{_HEADLINES[summary['status']]} {_time(summary['time_us'])} of simulated time, on "
+        f"{counted(summary['gpus'], 'GPU')}."
+    ]
+    if summary["status"] == "deadlock":
+        lines += blocked_text(summary)
+    for trace in summary["traces"]:
+        lines.append(
+            f"Step {trace['step']} (trace): replayed {_time(trace['replayed_us'])}, recorded "
+            f"{_beside(trace['replayed_us'], trace['recorded_us'])}."
+        )
+    sent, delivered = summary["payload_bytes_sent"], summary["payload_bytes_delivered"]
+    lines.append(
+        f"Sent {format_size(sent)}, {'all' if sent == delivered else format_size(delivered)} "
+        f"delivered; {counted(summary['packet_hops'], 'packet-hop')}; "
+        f"{counted(summary['flag_reads'], 'flag read')}."
+    )
+    if calls := sorted(summary["collectives"], key=lambda row: -row["time_us"] * row["count"]):
+        recorded = "recorded" if any(row["recorded_us"] for row in calls) else ""
+        lines += ["", *columns(
+            ("collective", "algorithm", "size", "GPUs", "calls", "median", recorded),
+            ((row["op"], row["algorithm"], format_size(row["bytes"]), row["group_size"],
+              row["count"], _time(row["time_us"]), _beside(row["time_us"], row["recorded_us"]))
+             for row in calls[:_MOST_COLLECTIVES]), left=2,
+        )]  # fmt: skip
+        if len(calls) > _MOST_COLLECTIVES:
+            lines.append(f"  and {len(calls) - _MOST_COLLECTIVES} more; see --json")
+    if links := summary["busiest_links"][:3]:
+        lines += ["", *columns(
+            ("busiest links", "busy", "payload"),
+            ((f"{row['from']} -> {row['to']}", f"{row['utilisation']:.1%}",
+              format_size(row["payload_bytes"])) for row in links),
+        )]  # fmt: skip
+    wall = summary["wall"]
+    lines += ["", *(f"Note: {note}" for note in summary["notes"])]
+    lines.append(
+        f"Fidelity: {_fidelity(summary)}. On {counted(summary['ranks'], 'rank')}: set-up "
+        f"{wall['setup_s'] + wall['compile_s']:.2f} s, simulation {wall['simulate_s']:.2f} s, "
+        f"{summary['writer']} writer {wall['write_s']:.2f} s."
+    )
+    return printable("\n".join(lines))
+
+
+def estimate_text(estimate: dict[str, Any]) -> str:
+    lookahead_us = estimate["lookahead_us"]
+    lines = [
+        "The input is valid.",
+        f"System:   {counted(estimate['gpus'], 'GPU')}, {estimate['switches']:,} switches, "
+        f"{counted(estimate['links'], 'one-way link')}",
+        f"Workload: about {format_size(estimate['payload_bytes'])} in {estimate['packet_hops']:,} "
+        f"packet-hops; {counted(estimate['collective_calls'], 'collective call')}",
+        f"Cost:     about {estimate['events']:,} fabric events; fidelity {_fidelity(estimate)}",
+        f"Ranks:    {estimate['ranks']}; lookahead "
+        + (f"{_time(lookahead_us)}" if lookahead_us else "unbounded, as no link is cut")
+        + f"; balance {estimate['imbalance']:.2f} (busiest over mean); "
+        f"{estimate['cut_share']:.0%} of traffic crosses ranks",
+        *(f"Note: {note}" for note in estimate["notes"]),
+    ]
+    return printable("\n".join(lines))

@@ -1,0 +1,1 @@
+"""The result file: its layout, its writer and its reader."""

@@ -1,0 +1,46 @@
+"""The tables of a result file. docs/results.md describes them; raise the version with a change."""
+
+from enum import IntEnum
+
+import numpy as np
+
+FORMAT = "eidola-result"
+VERSION = 1
+
+
+def _words(*names: str) -> np.dtype:
+    return np.dtype([(name, "i8") for name in names], align=True)
+
+
+class LinkCounter(IntEnum):
+    PAYLOAD_BYTES = 0
+    BUSY_PS = 1
+    QUEUED_BYTE_NS = 2
+    STALL_PS = 3
+
+
+class GpuCounter(IntEnum):
+    COMPUTE_PS = 0
+    HOST_PS = 1
+    WAIT_PS = 2
+    COLLECTIVE_PS = 3
+    WRITTEN_BYTES = 4
+    SERVED_BYTES = 5
+    RECEIVED_BYTES = 6
+    READ_BYTES = 7
+    FLAG_READS = 8
+
+
+COUNTERS = {
+    "link": [counter.name.lower() for counter in LinkCounter],
+    "gpu": [counter.name.lower() for counter in GpuCounter],
+}
+
+# The first field of each is its key: the link or GPU that owns the row. Files are in key order.
+RAMP = _words("id", "start_ps", "end_ps", "amount")
+SPAN = _words("gpu", "lane", "activity", "label", "start_ps", "end_ps")
+TRANSFER = _words("gpu", "serial", "peer", "bytes", "flag", "tag", "is_read", "issued_ps")
+ARRIVAL = _words("gpu", "peer", "serial", "arrived_ps")
+BLOCKED = _words("gpu", "lane", "flag", "has", "needs", "since_ps")
+
+LOGS = {"spans": SPAN, "transfers": TRANSFER, "arrivals": ARRIVAL}

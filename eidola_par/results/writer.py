@@ -1,0 +1,103 @@
+"""Writes the one result file: collectively with parallel HDF5, otherwise through rank 0."""
+
+import bisect
+import json
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from eidola_par.engine.ranks import Ranks
+from eidola_par.results.store import in_key_order, keys_of
+
+_CHUNK_BYTES = 1 << 19
+_SLAB_BYTES = 1 << 25  # what one rank writes at a time
+_SMALL_BYTES = 1 << 12  # not worth compressing
+
+
+def has_parallel_hdf5() -> bool:
+    return bool(h5py.get_config().mpi)
+
+
+class Writer:
+    """Every rank calls every method, with the same names and in the same order."""
+
+    def __init__(self, path: Path, ranks: Ranks, parallel: bool) -> None:
+        self.ranks, self.parallel = ranks, parallel
+        self.file: Any = None
+        if parallel:
+            self.file = h5py.File(path, "w", driver="mpio", comm=ranks.comm)
+        elif ranks.rank == 0:
+            self.file = h5py.File(path, "w")
+
+    def attributes(self, group: str, **values: Any) -> None:
+        """Numbers and strings as they are; anything else as JSON."""
+        if self.file is not None:
+            for name, value in values.items():
+                plain = isinstance(value, str | int | float)
+                text = value if plain else json.dumps(value, default=str)
+                self.file.require_group(group).attrs[name] = text
+
+    def whole(self, name: str, rows: np.ndarray) -> None:
+        """A table that every rank has in full."""
+        dataset = self._create(name, len(rows), rows.dtype)
+        if len(rows):
+            self._write(dataset, 0, rows if self.ranks.rank == 0 else rows[:0])
+
+    def keyed(self, name: str, dtype: np.dtype, parts: list[np.ndarray], keys: int) -> None:
+        """A table whose keys are spread over the ranks. `first_row` finds each key's rows."""
+        parts = parts or [np.zeros(0, dtype)]
+        counts = self.ranks.combine(sum(np.bincount(keys_of(p), minlength=keys) for p in parts))
+        first_row = np.r_[0, counts.cumsum()]
+        self.whole(f"{name}/first_row", first_row)
+        total = int(first_row[-1])
+        dataset = self._create(f"{name}/rows", total, dtype)
+        if total == 0:
+            return
+        writers = self.ranks.size if self.parallel else 1
+        slabs = writers * -(-total * dtype.itemsize // (_SLAB_BYTES * writers))
+        cuts = np.searchsorted(first_row, np.linspace(0, total, slabs + 1)).tolist()
+        for slab in range(0, slabs, writers):
+            outgoing = [
+                in_key_order([_between(part, *cuts[slab + rank : slab + rank + 2]) for part in parts])
+                if rank < writers else parts[0][:0]
+                for rank in range(self.ranks.size)
+            ]  # fmt: skip
+            rows = in_key_order(self.ranks.deal(outgoing))
+            self._write(dataset, first_row[cuts[slab + min(self.ranks.rank, writers - 1)]], rows)
+
+    def close(self) -> None:
+        if self.file is not None:
+            self.file.close()
+
+    def _create(self, name: str, rows: int, dtype: np.dtype) -> Any:
+        if self.file is None:
+            return None
+        if rows * dtype.itemsize < _SMALL_BYTES:
+            return self.file.create_dataset(name, (rows,), dtype)
+        chunk = (max(1, min(rows, _CHUNK_BYTES // dtype.itemsize)),)
+        return self.file.create_dataset(
+            name, (rows,), dtype, chunks=chunk, shuffle=True, compression=1
+        )
+
+    def _write(self, dataset: Any, first: int, rows: np.ndarray) -> None:
+        if not self.parallel:
+            if dataset is not None and len(rows):
+                dataset[first : first + len(rows)] = rows
+            return
+        # h5py skips the call for a rank with no rows, and the others then wait for ever.
+        in_file, in_memory = dataset.id.get_space(), h5py.h5s.create_simple(rows.shape)
+        if len(rows):
+            in_file.select_hyperslab((first,), rows.shape)
+        else:
+            in_file.select_none()
+            in_memory.select_none()
+        transfer = h5py.h5p.create(h5py.h5p.DATASET_XFER)
+        transfer.set_dxpl_mpio(h5py.h5fd.MPIO_COLLECTIVE)
+        dataset.id.write(in_memory, in_file, np.ascontiguousarray(rows), dxpl=transfer)
+
+
+def _between(rows: np.ndarray, first_key: int, end_key: int) -> np.ndarray:
+    keys = keys_of(rows)  # np.searchsorted would copy this column of a mapped file
+    return rows[bisect.bisect_left(keys, first_key) : bisect.bisect_left(keys, end_key)]

@@ -1,0 +1,1 @@
+"""Settings or files to a graph, its routes and its partition over ranks."""

@@ -1,0 +1,72 @@
+"""Folded Clos networks of one to three tiers: a lone switch and fat trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eidola_par.config.system import Fabric, FatTree, Link, Switch
+from eidola_par.errors import SettingError
+from eidola_par.topology.graph import Topology, Wiring
+
+
+@dataclass
+class Tier:
+    """A tier of switches, and the links down from it."""
+
+    down: int  # nodes below each switch
+    parents: int  # switches of this tier above each of those nodes
+    link: Link
+    switch: Switch
+    bundle: int = 1  # parallel links to each
+
+
+def one_switch(gpus: int, fabric: Fabric) -> Topology:
+    return clos(gpus, [Tier(gpus, 1, fabric.link, fabric.switch)])
+
+
+def fat_tree(gpus: int, shape: FatTree, fabric: Fabric) -> Topology:
+    radix = shape.radix
+    uplinks = radix / (1 + shape.oversubscription)
+    if radix % 2 or abs(uplinks - round(uplinks)) > 0.01 or uplinks < 0.5:
+        raise SettingError(
+            f"a radix of {radix} must be even and split into whole ports down and up at "
+            f"{shape.oversubscription:g} to 1", "topology", "radix",
+        )  # fmt: skip
+    up, half = round(uplinks), radix // 2
+    shapes = {2: [(radix, up)], 3: [(half, up), (radix, half)]}
+    capacity = {2: (radix - up) * radix, 3: (radix - up) * half * radix}
+    tiers = shape.tiers or (2 if gpus <= capacity[2] else 3)
+    if gpus > capacity[tiers]:
+        raise SettingError(
+            f"{tiers} tiers of radix {radix} hold at most {capacity[tiers]:,} GPUs, not {gpus:,}",
+            "topology", "radix",
+        )  # fmt: skip
+    counts = [(radix - up, 1), *shapes[tiers]]
+    return clos(gpus, [Tier(down, above, fabric.link, fabric.switch) for down, above in counts])
+
+
+def clos(gpus: int, tiers: list[Tier]) -> Topology:
+    """Fills the tiers in order, and leaves out the switches that no path would cross."""
+    wiring = Wiring(gpus)
+    kinds = {1: ["switch"], 2: ["leaf", "spine"], 3: ["leaf", "agg", "core"]}[len(tiers)]
+    # The nodes of a tier stand in blocks; those of a block reach the same `span` of GPUs.
+    below, span, lower_buffer = np.arange(gpus)[:, None], 1, 0
+    for level, (tier, kind) in enumerate(zip(tiers, kinds, strict=True), 1):
+        if len(below) == 1 and level > 1:
+            break
+        blocks, peers = -(-len(below) // tier.down), below.shape[1]
+        names = [f"{kind}{index}" for index in range(blocks * peers * tier.parents)]
+        above = wiring.add_switches(names, level, tier.switch).reshape(blocks, peers, tier.parents)
+        parents = above[np.arange(len(below)) // tier.down].repeat(tier.bundle, axis=2)
+        buffers = (lower_buffer, tier.switch.buffer_bytes)
+        up = wiring.connect(below[:, :, None], parents, tier.link, tier.switch, buffers)
+
+        first = np.arange(len(below)).repeat(peers) * span
+        wiring.route_the_rest(below.ravel(), first, first + span, up.reshape(below.size, -1))
+        children = np.arange(blocks * tier.down).clip(max=len(below) - 1)  # pads the last block
+        down = (up + 1)[children].reshape(blocks, tier.down, -1, tier.bundle).swapaxes(1, 2)
+        first = np.arange(blocks).repeat(peers * tier.parents) * span * tier.down
+        down = down.reshape(above.size, tier.down, tier.bundle)
+        wiring.route(above.ravel(), first, first + span * tier.down, span, down)
+        below, span, lower_buffer = above.reshape(blocks, -1), span * tier.down, buffers[1]
+    return wiring.finish()

@@ -1,0 +1,51 @@
+"""Follows many flows through the routes at once, before the run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from eidola_par.errors import SettingError
+from eidola_par.topology.graph import Topology
+from eidola_par.topology.routes import choice_of, mix, wire_bytes
+
+
+def node_salts(seed: int, nodes: Any) -> Any:
+    """What each node adds to a flow's hash, so that nodes choose independently."""
+    return mix(mix(seed >> 31, seed), nodes)
+
+
+def walk(
+    topology: Topology, seed: int, sources: np.ndarray, targets: np.ndarray, tags: Any
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each hop, the flows that are still travelling and the links that they take."""
+    rules = topology.rules
+    starts = rules["node"] * topology.gpus + rules["first"]
+    hashes = mix(mix(sources, targets), tags)
+    flows = np.flatnonzero(sources != targets)
+    at = sources[flows]
+    while len(flows):
+        target = targets[flows]
+        found = np.searchsorted(starts, at * topology.gpus + target, "right") - 1
+        rule = rules[found] if len(rules) else np.zeros(len(at), rules.dtype)
+        lost = (found < 0) | (rule["node"] != at) | (rule["end"] <= target)
+        if lost.any():
+            flow = flows[lost.argmax()]
+            raise SettingError(f"no path leads from GPU {sources[flow]} to GPU {targets[flow]}")
+        draws = mix(hashes[flows], node_salts(seed, at))
+        links = topology.choices[choice_of(rule, target, draws)]
+        yield flows, links
+        at = topology.links["target"][links]
+        flows, at = flows[at != target], at[at != target]
+
+
+def unloaded_ps(
+    topology: Topology, seed: int, sources: np.ndarray, targets: np.ndarray, tags: Any
+) -> np.ndarray:
+    """The time that a packet with no payload takes through an empty fabric."""
+    total_ps = np.zeros(len(sources), np.int64)
+    for flows, taken in walk(topology, seed, sources, targets, tags):
+        link = topology.links[taken]
+        total_ps[flows] += wire_bytes(link, 0) * 10**12 // link["bytes_per_s"]
+        total_ps[flows] += link["latency_ps"] + topology.nodes["latency_ps"][link["target"]]
+    return total_ps

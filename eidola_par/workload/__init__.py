@@ -1,0 +1,1 @@
+"""Collectives, profiles, flows and traces, all to eidolon programs."""

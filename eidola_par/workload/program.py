@@ -1,0 +1,146 @@
+"""The program that all GPUs share, and the builder that workloads add to."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from eidola_par.config.settings import Settings
+from eidola_par.errors import SettingError
+from eidola_par.topology.graph import Topology
+from eidola_par.workload.isa import ARGUMENTS, INSTRUCTION, NO_LABEL, ROUTINE
+from eidola_par.workload.routine import Routine
+
+MOST_CALLS = 1 << 23
+
+# Messages that a workload expects to send; `count` of them, or a sample that stands for as many.
+# `steady` ones follow each other over links that their collective does not otherwise use.
+TRAFFIC = np.dtype(
+    [(name, "i8") for name in ("source", "target", "tag", "bytes", "steady")] + [("count", "f8")]
+)
+CALL = np.dtype(
+    [("op", "S16"), ("algorithm", "S16")]
+    + [(name, "i8") for name in ("bytes", "group_size", "step", "recorded_ps")]
+)
+NOT_RECORDED = -1
+
+
+def table(*columns: Any) -> np.ndarray:
+    """Rows of integers, from columns that are arrays or single numbers."""
+    return np.stack(np.broadcast_arrays(*map(np.atleast_1d, columns)), axis=-1).astype(np.int64)
+
+
+def lanes(gpus: Any, routine: Routine, *arguments: Any) -> np.ndarray:
+    """Lanes for a step to start: a row of GPU, routine and arguments for each."""
+    return table(gpus, routine.number, *arguments, *[0] * (ARGUMENTS - len(arguments)))
+
+
+@dataclass
+class Program:
+    instructions: np.ndarray
+    routines: np.ndarray
+    constants: np.ndarray
+    roots: np.ndarray  # GPU and routine of the lane that runs each stream
+    labels: list[str]
+    flag_names: dict[int, int]  # flag to label
+    calls: np.ndarray
+    traffic: np.ndarray
+    signals: np.ndarray  # source, target and delay of each control signal between GPUs
+    overlaps: bool  # whether steps or streams can send at the same time
+    notes: list[str]
+    recorded_ps: dict[int, int]  # by step, for traces
+
+
+@dataclass
+class Builder:
+    settings: Settings
+    topology: Topology
+    step: int = 0
+    overlaps: bool = False
+    notes: list[str] = field(default_factory=list)
+    recorded_ps: dict[int, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._routines: list[Routine] = []
+        self._constants = [np.zeros(0, np.int64)]
+        self._constant_count = self._call_count = self._flag_count = 0
+        self._labels: dict[str, int] = {}
+        self._flag_names: dict[int, int] = {}
+        self._calls: list[tuple[tuple[Any, ...], int]] = []
+        self._shared: dict[Hashable, Any] = {}
+        self.traffic = [np.zeros(0, TRAFFIC)]
+        self.signals = [np.zeros((0, 3), np.int64)]
+
+    def routine(self, arguments: int = 0, name: str | None = None, quiet: bool = False) -> Routine:
+        label = NO_LABEL if name is None else self.label(name)
+        quiet = quiet and not self.settings.output.detail
+        self._routines.append(Routine(len(self._routines), arguments, label, quiet))
+        return self._routines[-1]
+
+    def shared(self, make: Callable[..., Any], *arguments: Hashable) -> Any:
+        """`make(self, *arguments)`, made only once."""
+        key = (make, *arguments)
+        if key not in self._shared:
+            self._shared[key] = make(self, *arguments)
+        return self._shared[key]
+
+    def constants(self, values: Any) -> int:
+        """Stores integers for routines to `load`, and returns the index of the first."""
+        self._constants.append(np.asarray(values, np.int64).ravel())
+        self._constant_count += len(self._constants[-1])
+        return self._constant_count - len(self._constants[-1])
+
+    def label(self, text: str) -> int:
+        return self._labels.setdefault(text, len(self._labels))
+
+    def flag(self, name: str) -> int:
+        """The flag that users call by this name, in any step."""
+        return self.shared(Builder.private_flag, name)
+
+    def private_flag(self, name: str) -> int:
+        flag = self.unnamed_flags(1)
+        self._flag_names[flag] = self.label(name)
+        return flag
+
+    def unnamed_flags(self, count: int) -> int:
+        self._flag_count += count
+        return self._flag_count - count
+
+    def calls(self, op: str, algorithm: str, size_bytes: int, group_size: int, **more: int) -> int:
+        """Numbers `count` calls of a collective, and returns the first."""
+        count, recorded_ps = more.get("count", 1), more.get("recorded_ps", NOT_RECORDED)
+        self._calls.append(((op, algorithm, size_bytes, group_size, self.step, recorded_ps), count))
+        self._call_count += count
+        if self._call_count > MOST_CALLS:
+            raise SettingError(f"past the limit of {MOST_CALLS:,} collective calls in a run")
+        return self._call_count - count
+
+    def expect(
+        self, source: Any, target: Any, size_bytes: Any, count: Any = 1, tag: Any = 0,
+        steady: bool = False,
+    ) -> None:  # fmt: skip
+        """Declares traffic, so that paths are checked and the partition is balanced."""
+        columns = np.broadcast_arrays(source, target, tag, size_bytes, steady, count)
+        rows = np.zeros(columns[0].size, TRAFFIC)
+        for name, column in zip(TRAFFIC.names or (), columns, strict=True):
+            rows[name] = column.ravel()
+        self.traffic.append(rows[rows["source"] != rows["target"]])
+
+    def finish(self, roots: np.ndarray) -> Program:
+        code: list[list[int]] = []
+        routines = np.zeros(len(self._routines), ROUTINE)
+        for routine in self._routines:
+            routines[routine.number] = len(code), routine.label, routine.quiet
+            code += routine.finished()
+        rows = np.array(code, np.int64)
+        instructions = np.zeros(len(rows), INSTRUCTION)
+        instructions["code"], instructions["from_registers"] = rows[:, 0], rows[:, 1]
+        instructions["operands"] = rows[:, 2:]
+        calls = np.array([row for row, _ in self._calls], CALL)
+        return Program(
+            instructions, routines, np.concatenate(self._constants), roots, list(self._labels),
+            self._flag_names, calls.repeat([count for _, count in self._calls]),
+            np.concatenate(self.traffic), np.concatenate(self.signals), self.overlaps, self.notes,
+            self.recorded_ps,
+        )  # fmt: skip

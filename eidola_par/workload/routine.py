@@ -1,0 +1,158 @@
+"""Writes eidolon programs from Python expressions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from eidola_par.workload.isa import NO_FLAG, NO_LABEL, OPERANDS, REGISTERS, Activity, Op
+
+
+class Value:
+    """An integer that is known only when a lane runs. Takes + - * // and %."""
+
+    def __add__(self, other: "Operand") -> "Value":
+        return _Formula(Op.ADD, self, other)
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return _Formula(Op.SUBTRACT, self, other)
+
+    def __rsub__(self, other: int) -> "Value":
+        return _Formula(Op.SUBTRACT, other, self)
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return _Formula(Op.MULTIPLY, self, other)
+
+    def __floordiv__(self, other: "Operand") -> "Value":
+        return _Formula(Op.DIVIDE, self, other)
+
+    def __mod__(self, other: "Operand") -> "Value":
+        return _Formula(Op.MODULO, self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Operand: TypeAlias = Value | int
+
+
+@dataclass
+class Register(Value):
+    number: int
+
+
+@dataclass
+class _Formula(Value):
+    op: Op
+    left: Operand = 0
+    right: Operand = 0
+
+
+GPU = Register(0)
+NOW: Value = _Formula(Op.NOW)
+
+
+def load(index: Operand) -> Value:
+    """An item of the program's constants."""
+    return _Formula(Op.LOAD, index)
+
+
+def minimum(left: Operand, right: Operand) -> Value:
+    return _Formula(Op.MINIMUM, left, right)
+
+
+class Routine:
+    """The code of one kind of lane. Each method appends instructions."""
+
+    def __init__(self, number: int, arguments: int, label: int, quiet: bool) -> None:
+        self.number, self.label, self.quiet = number, label, quiet
+        self.arguments = [Register(1 + index) for index in range(arguments)]
+        self.code: list[list[int]] = []
+        self._used = 1 + arguments
+
+    def let(self, value: Operand) -> Register:
+        """Computes a value once, into a register that lasts to the end of the enclosing block."""
+        register = Register(self._used)
+        self._used += 1
+        if self._used > REGISTERS:
+            raise ValueError(f"a routine has only {REGISTERS} registers")
+        self.assign(register, value)
+        return register
+
+    def assign(self, register: Register, value: Operand) -> None:
+        formula = value if isinstance(value, _Formula) else _Formula(Op.ADD, value)
+        self._emit(formula.op, register.number, formula.left, formula.right)
+
+    @contextmanager
+    def when_less(self, left: Operand, right: Operand) -> Iterator[None]:
+        self._emit(Op.SKIP_UNLESS_LESS, left, right)
+        test, start, used = self.code[-1], len(self.code), self._used
+        yield
+        test[4] = len(self.code) - start
+        self._used = used
+
+    @contextmanager
+    def loop(self, first: Operand, end: Operand, stride: Operand = 1) -> Iterator[Register]:
+        used = self._used
+        index = self.let(first)
+        end = self.let(end) if isinstance(end, _Formula) else end
+        top = len(self.code)
+        with self.when_less(index, end):
+            yield index
+            self.assign(index, index + stride)
+            self._emit(Op.SKIP_UNLESS_LESS, 0, 0, top - len(self.code) - 1)
+        self._used = used
+
+    def compute(self, time_ps: Operand, label: Operand = NO_LABEL) -> None:
+        self._emit(Op.HOLD, time_ps, Activity.COMPUTE, label)
+
+    def hold(self, time_ps: Operand, activity: Activity = Activity.OVERHEAD) -> None:
+        if time_ps != 0:
+            self._emit(Op.HOLD, time_ps, activity, NO_LABEL)
+
+    def write(
+        self, peer: Operand, size_bytes: Operand, flag: Operand = NO_FLAG, tag: Operand = 0
+    ) -> None:
+        self._emit(Op.WRITE, peer, size_bytes, flag, tag)
+
+    def read(self, peer: Operand, size_bytes: Operand, tag: Operand = 0) -> None:
+        self._emit(Op.READ, peer, size_bytes, NO_FLAG, tag)
+
+    def signal(self, flag: Operand, peer: Operand = GPU, delay_ps: Operand = 0) -> None:
+        self._emit(Op.SIGNAL, peer, flag, delay_ps)
+
+    def wait(self, flag: Operand, count: Operand = 1) -> None:
+        self._emit(Op.WAIT, flag, count)
+
+    def depend(self, flag: Operand, count: Operand = 1) -> None:
+        self._emit(Op.AWAIT, flag, count)
+
+    def forget(self, flag: Operand) -> None:
+        self._emit(Op.FORGET, flag)
+
+    def drain(self) -> None:
+        self._emit(Op.DRAIN)
+
+    def fork(self, routine: Operand, *arguments: Operand) -> None:
+        self._emit(Op.FORK, routine, *arguments)
+
+    def join(self) -> None:
+        self._emit(Op.JOIN)
+
+    def mark(self, since_ps: Operand, activity: Activity, label: Operand) -> None:
+        self._emit(Op.MARK, since_ps, activity, label)
+
+    def finished(self) -> list[list[int]]:
+        """The code, ending once the lane's children have ended and its writes have left."""
+        return [*self.code, *([op] + [0] * (1 + OPERANDS) for op in (Op.JOIN, Op.DRAIN, Op.END))]
+
+    def _emit(self, op: Op, *operands: Operand) -> None:
+        used = self._used
+        row = [op] + [0] * (1 + OPERANDS)
+        for place, operand in enumerate(operands):
+            if isinstance(operand, Value):
+                operand = (operand if isinstance(operand, Register) else self.let(operand)).number
+                row[1] |= 1 << place
+            row[2 + place] = operand
+        self.code.append(row)
+        self._used = used

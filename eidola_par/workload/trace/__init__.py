@@ -1,0 +1,1 @@
+"""Recorded jobs: read them, find what depended on what, and replay them."""
