@@ -30,9 +30,11 @@ class Ending:
 
 
 def _table(**columns: np.ndarray) -> np.ndarray:
-    return np.asarray(np.rec.fromarrays(list(columns.values()), names=",".join(columns))).view(
-        [(name, column.dtype) for name, column in columns.items()]
-    )
+    length = len(next(iter(columns.values())))
+    rows = np.empty(length, [(name, column.dtype) for name, column in columns.items()])
+    for name, column in columns.items():
+        rows[name] = column
+    return rows
 
 
 def _columns(rows: np.ndarray) -> dict[str, np.ndarray]:

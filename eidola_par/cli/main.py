@@ -1,5 +1,6 @@
 """The commands. Each reads its arguments, calls the Python API and prints."""
 
+import gc
 import json
 import os
 import sys
@@ -124,6 +125,7 @@ def diff(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use no BLAS, and its threads spin
+    gc.set_threshold(200_000)  # imports and parsers make many objects, and few cycles
     try:
         if launched_rank() > 0:
             _follow()
@@ -132,6 +134,8 @@ def main() -> None:
         if launched_rank() == 0:
             print(text.printable(f"error: {str(error) or 'out of memory'}"), file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+    finally:
+        gc.freeze()  # or the interpreter would collect everything on its way out
 
 
 def _follow() -> None:

@@ -1,5 +1,6 @@
 """The program of a rank that the launcher started."""
 
+import gc
 import os
 import pickle
 import sys
@@ -19,6 +20,7 @@ def _listen(stop: threading.Event) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)
     request, stop = Path(sys.argv[1]), threading.Event()
     if launched_rank() == 0:
         threading.Thread(target=_listen, args=(stop,), daemon=True).start()
@@ -28,6 +30,7 @@ def main() -> None:
         outcome = error
     if launched_rank() == 0:
         request.with_name("outcome").write_bytes(pickle.dumps(outcome))
+    gc.freeze()
 
 
 if __name__ == "__main__":

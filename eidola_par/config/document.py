@@ -95,9 +95,10 @@ def _parse(text: str, file: Path | str, lines: dict[Key, int]) -> Any:
 
 def _check_limits(text: str, file: Path | str) -> None:
     """Sizes the document as it would be with its aliases expanded, without expanding them."""
-    anchored: dict[str, int] = {}
+    anchored: dict[str | None, int] = {}
     open_collections: list[tuple[str | None, int]] = []
     values = 0
+    event: Any
     for event in yaml.parse(text, _Loader):
         line = event.start_mark.line + 1
         values += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1

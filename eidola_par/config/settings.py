@@ -25,8 +25,8 @@ def _interval(value: Any) -> int | str:
 
 class Simulation(Section):
     fidelity: Annotated[Literal["auto", "packet", "train"], AnyCase] = "auto"
-    train_packets: Count | None = Field(None, ge=2, le=1 << 24)
-    time_limit_ps: Time = Field(units.LONGEST_PS, alias="time_limit", ge=1)
+    train_packets: Count | None = Field(default=None, ge=2, le=1 << 24)
+    time_limit_ps: Time = Field(default=units.LONGEST_PS, alias="time_limit", ge=1)
 
 
 class Output(Section):
@@ -36,7 +36,7 @@ class Output(Section):
 
 
 class Settings(Section):
-    seed: Whole = Field(0, ge=0, lt=1 << 63)
+    seed: Whole = Field(default=0, ge=0, lt=1 << 63)
     system: System
     workload: list[Step] = Field(min_length=1)
     simulation: Simulation = Field(default_factory=Simulation)

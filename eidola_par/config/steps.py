@@ -57,7 +57,7 @@ class ProfileStep(BaseStep):
 class TraceStep(BaseStep):
     kind: Literal["trace"]
     path: Path
-    host_scale: Number = Field(1, ge=0, le=1000)
+    host_scale: Number = Field(default=1, ge=0, le=1000)
     steps: GpuList | None = None
     algorithm: Algorithm = "auto"
 
@@ -78,7 +78,7 @@ class Compute(Section):
 
 class Write(Section):
     peer: Name = Field(alias="to")
-    size_bytes: Size = Field(0, alias="size")
+    size_bytes: Size = Field(default=0, alias="size")
     flag: Name | None = None
 
 

@@ -32,18 +32,18 @@ GpuCount = Annotated[Count, Field(le=MOST_GPUS)]
 
 
 class Link(Section):
-    bytes_per_s: Rate | None = Field(None, alias="bandwidth")
-    latency_ps: Latency | None = Field(None, alias="latency")
-    payload_bytes: Size = Field(4096, alias="payload", ge=1, le=1 << 24)
-    header_bytes: Size = Field(64, alias="header", le=1 << 16)
-    flit_bytes: Size = Field(1, alias="flit", ge=1, le=1 << 16)
+    bytes_per_s: Rate | None = Field(default=None, alias="bandwidth")
+    latency_ps: Latency | None = Field(default=None, alias="latency")
+    payload_bytes: Size = Field(default=4096, alias="payload", ge=1, le=1 << 24)
+    header_bytes: Size = Field(default=64, alias="header", le=1 << 16)
+    flit_bytes: Size = Field(default=1, alias="flit", ge=1, le=1 << 16)
 
 
 class Switch(Section):
-    latency_ps: Time = Field(0, alias="latency", le=10**13)
-    buffer_bytes: Size = Field(160 << 10, alias="buffer", ge=1)
+    latency_ps: Time = Field(default=0, alias="latency", le=10**13)
+    buffer_bytes: Size = Field(default=160 << 10, alias="buffer", ge=1)
     forwarding: Annotated[Literal["store", "cut_through"], AnyCase] = "store"
-    virtual_channels: Count = Field(1, le=8)
+    virtual_channels: Count = Field(default=1, le=8)
 
 
 class OneSwitch(Section):
@@ -57,8 +57,8 @@ class FullMesh(Section):
 class FatTree(Section):
     kind: Literal["fat_tree"]
     radix: Count = Field(ge=2, le=4096)
-    tiers: Count | None = Field(None, ge=2, le=3)
-    oversubscription: Number = Field(1, ge=1)
+    tiers: Count | None = Field(default=None, ge=2, le=3)
+    oversubscription: Number = Field(default=1, ge=1)
 
 
 class Cable(Link):
@@ -66,7 +66,7 @@ class Cable(Link):
 
     start: Name = Field(alias="from")
     end: Name = Field(alias="to")
-    count: Count = Field(1, le=256)
+    count: Count = Field(default=1, le=256)
 
 
 class LinkList(Section):
@@ -95,8 +95,8 @@ class Server(Fabric):
 
 class Sync(Section):
     mode: Annotated[Literal["spin", "monitor"], AnyCase] | None = None
-    poll_ps: Time = Field(100_000, alias="poll", ge=1)
-    wake_ps: Time = Field(0, alias="wake_latency")
+    poll_ps: Time = Field(default=100_000, alias="poll", ge=1)
+    wake_ps: Time = Field(default=0, alias="wake_latency")
 
     @property
     def spins(self) -> bool:
@@ -104,10 +104,10 @@ class Sync(Section):
 
 
 class Gpu(Section):
-    clock_hz: Frequency | None = Field(None, alias="clock")
+    clock_hz: Frequency | None = Field(default=None, alias="clock")
     sync: Sync = Field(default_factory=Sync)
-    launch_ps: Time = Field(0, alias="collective_launch")
-    step_ps: Time = Field(0, alias="collective_step")
+    launch_ps: Time = Field(default=0, alias="collective_launch")
+    step_ps: Time = Field(default=0, alias="collective_step")
 
     @property
     def edge_ps(self) -> int:

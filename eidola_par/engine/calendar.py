@@ -13,9 +13,10 @@ import numpy as np
 
 from eidola_par.engine import ordering
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import copy_record, prefetch, quotient
 from eidola_par.engine.ordering import ENTRY, heap_pop, heap_push, precedes, tie_of
 from eidola_par.engine.pools import CONTROL, MARGIN, free_stack, give, replenish, take
-from eidola_par.engine.state import Record, State, copy_record, record, words, zeros
+from eidola_par.engine.state import Record, State, record, words, zeros
 
 NEVER_PS = 1 << 62
 WIDEST_BUCKET_PS = 1 << 30
@@ -118,7 +119,7 @@ def _place(s: State, unit: int, inlet: int, sequence: int, time_ps: int) -> Reco
             s.control["paused"] = 1
         calendar["least_sent_ps"] = min(calendar["least_sent_ps"], time_ps)
         return s.outbox[neighbour * calendar["outbox_rows"] + count]
-    ahead = (time_ps - calendar["start_ps"]) // calendar["width_ps"]
+    ahead = quotient(time_ps - calendar["start_ps"], calendar["width_ps"])
     if 0 < ahead < _SLOTS:
         return _append(s, (calendar["slot"] + ahead) % _SLOTS, unit)
     return _set_timer(s, time_ps, tie_of(inlet, sequence), ahead)
@@ -154,6 +155,7 @@ def _append(s: State, slot: int, unit: int) -> Record:
             s.chunk_before[chunk] = cell["last_row"] // _CHUNK
     cell["last_row"] = row
     cell["count"] = count + 1
+    prefetch(s.events[min(row + 1, row | (_CHUNK - 1))])
     return s.events[row]
 
 
@@ -161,6 +163,12 @@ def _append(s: State, slot: int, unit: int) -> Record:
 def has_event(s: State) -> bool:
     """Whether the running unit has an event left in this bucket."""
     return (s.calendar["cursor"] < s.calendar["count"]) | (s.calendar["near_count"] > 0)
+
+
+@inlined
+def peek(s: State) -> Record:
+    """The first event of a unit that was just opened."""
+    return s.events[s.sorted[0]["row"]]
 
 
 @inlined
@@ -281,6 +289,9 @@ def _open_cell(s: State, cell: Record) -> None:
     end = count
     while end > 0:
         begin = (end - 1) // _CHUNK * _CHUNK
+        if begin:
+            for index in range(_CHUNK):
+                prefetch(s.events[s.chunk_before[chunk] * _CHUNK + index])
         for index in range(begin, end):
             row = chunk * _CHUNK + index - begin
             event = s.events[row]
@@ -292,4 +303,9 @@ def _open_cell(s: State, cell: Record) -> None:
     cell["count"] = 0
     calendar["count"] = count
     calendar["units_run"] += 1
+    if calendar["units_run"] < s.busy_counts[calendar["slot"]]:
+        first_cell = calendar["slot"] * calendar["units"]
+        coming = s.cells[first_cell + s.busy_units[first_cell + calendar["units_run"]]]
+        for row in range(coming["last_row"] // _CHUNK * _CHUNK, coming["last_row"] + 1):
+            prefetch(s.events[row])
     _count_events(s, count)

@@ -48,6 +48,7 @@ def inlined(function: Function) -> Function:
     return _compile(function, inline=True)
 
 
+_dispatchers: list[Any] = []  # each owns its machine code
 _loaded: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
@@ -78,7 +79,14 @@ def _cached(function: Function, state: State, folder: Path) -> Callable[..., Any
         dispatcher = numba.njit(function, cache=True, **_OPTIONS)
     finally:
         numba.config.CACHE_DIR = users_folder
-    return dispatcher.compile((state.numba_type(),))
+    signature = (state.numba_type(),)
+    # The public route first imports all of Numba's NumPy support and SciPy: a third of a second.
+    found = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
+    if found:
+        dispatcher.add_overload(found)
+    entry = found.entry_point if found else dispatcher.compile(signature)
+    _dispatchers.append(dispatcher)
+    return entry
 
 
 def _fingerprint(function: Function) -> str:

@@ -1,7 +1,8 @@
 """The order of events: by time, then inlet, then the sender's sequence number."""
 
 from eidola_par.engine.jit import compiled, inlined
-from eidola_par.engine.state import Column, Record, copy_record, words
+from eidola_par.engine.machine import copy_record, quotient
+from eidola_par.engine.state import Column, Record, words
 
 ENTRY = words("time_ps", "tie", "row")
 
@@ -84,7 +85,7 @@ def sort(
         for index in range(count):
             copy_record(entries[index], loose[index])
     else:
-        scale = (count << 32) // width_ps
+        scale = quotient(count << 32, width_ps)
         for place in range(count):
             tally[place] = 0
         for index in range(count):

@@ -63,7 +63,7 @@ class State:
             setattr(self, name, member)
 
     def __setattr__(self, name: str, member: Any) -> None:
-        array = member.base if isinstance(member, np.void) else member
+        array: Any = member.base if isinstance(member, np.void) else member
         self._table[self._slots[name]] = array.ctypes.data, len(array)
         vars(self)[name] = member
 
@@ -167,39 +167,21 @@ def _length(_: Any, column: ColumnType) -> Any:
     return types.int64(column), lambda _, builder, __, args: builder.extract_value(args[0], 1)
 
 
-@intrinsic
-def _copy(_: Any, target: Any, source: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        cgutils.raw_memcpy(builder, arguments[0], arguments[1], _WORD(source.size), 1)
-
-    return types.void(target, source), generate
+INLINED = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
 
 
-def copy_record(target: Record, source: Record) -> None:
-    for name in source.dtype.names:
-        target[name] = source[name]
-
-
-_INLINED = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
-
-
-@overload(copy_record, jit_options=_INLINED, strict=False)
-def _copy_record(target: Any, source: Any) -> Any:
-    return lambda target, source: _copy(target, source)
-
-
-@overload(operator.getitem, jit_options=_INLINED, strict=False)
+@overload(operator.getitem, jit_options=INLINED, strict=False)
 def _getitem(column: Any, index: Any) -> Any:
     return (lambda column, index: _load(column, index)) if isinstance(column, ColumnType) else None
 
 
-@overload(operator.setitem, jit_options=_INLINED, strict=False)
+@overload(operator.setitem, jit_options=INLINED, strict=False)
 def _setitem(column: Any, index: Any, value: Any) -> Any:
     if isinstance(column, ColumnType):
         return lambda column, index, value: _store(column, index, value)
     return None
 
 
-@overload(len, jit_options=_INLINED, strict=False)
+@overload(len, jit_options=INLINED, strict=False)
 def _len(column: Any) -> Any:
     return (lambda column: _length(column)) if isinstance(column, ColumnType) else None

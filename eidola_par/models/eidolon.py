@@ -7,6 +7,7 @@ from eidola_par.engine.state import Record, State
 from eidola_par.models import flags, nic
 from eidola_par.models.meters import Log, charge_gpu, log_row
 from eidola_par.models.records import NONE, Kind, Mark
+from eidola_par.models.wire import next_sequence
 from eidola_par.results.layout import GpuCounter
 from eidola_par.workload.isa import (
     ARGUMENTS,
@@ -29,6 +30,7 @@ def spawn(s: State, gpu_row: int, routine_number: int, parent_row: int, now_ps: 
         routine["start"],
         parent_row,
     )
+    lane["order"] = next_sequence(s.gpus[gpu_row])
     lane["children"] = lane["unsent"] = lane["needs"] = 0
     lane["name"], lane["quiet"] = routine["label"], routine["quiet"]
     if parent_row != NONE:

@@ -72,7 +72,7 @@ def add(s: State, gpu_row: int, flag: int, arrivals: int, now_ps: int) -> None:
         entry["first_waiter"] != NONE and s.lanes[entry["first_waiter"]]["needs"] <= entry["count"]
     ):
         if woken == BURST:
-            post_to_gpu(s, gpu_row, Inlet.LANES, Kind.RELEASE, now_ps, 0)["flag"] = flag
+            post_to_gpu(s, gpu_row, Inlet.SIGNALS, Kind.RELEASE, now_ps, flag)["flag"] = flag
             break
         lane_row = entry["first_waiter"]
         lane = s.lanes[lane_row]
@@ -95,6 +95,7 @@ def _seen_ps(s: State, lane: Record, arrived_ps: int) -> int:
 
 @compiled
 def wake(s: State, lane_row: int, time_ps: int) -> None:
-    """Runs a lane at the first clock edge from this time on."""
+    """Runs a lane at the first clock edge from this time on; at one edge, older lanes first."""
     edge_ps = time_ps + -time_ps % s.run["edge_ps"]
-    post_to_gpu(s, s.lanes[lane_row]["gpu"], Inlet.LANES, Kind.LANE, edge_ps, lane_row)
+    lane = s.lanes[lane_row]
+    post_to_gpu(s, lane["gpu"], Inlet.LANES, Kind.LANE, edge_ps, lane["order"])["row"] = lane_row

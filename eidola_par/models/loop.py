@@ -1,10 +1,14 @@
 """The compiled event loop: the only function that Python calls."""
 
-from eidola_par.engine.calendar import NEVER_PS, has_event, next_unit, open_window, pop
+from eidola_par.engine.calendar import NEVER_PS, has_event, next_unit, open_window, peek, pop
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import prefetch
 from eidola_par.engine.state import Record, State
 from eidola_par.models import eidolon, flags, meters, nic, port, switch, trains
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind
+
+_BUSY = 16  # events in a bucket
+_PORTS_IN_CACHE = 1024
 
 
 def advance(s: State) -> None:
@@ -16,8 +20,24 @@ def advance(s: State) -> None:
     while not s.control["paused"]:
         if has_event(s):
             _handle(s, pop(s))
-        elif not next_unit(s):
+        elif next_unit(s):
+            _warm_up(s)
+        else:
             return
+
+
+@inlined
+def _warm_up(s: State) -> None:
+    """A busy node is about to use its ports and their queues in no useful order."""
+    if s.calendar["count"] < _BUSY or len(s.ports) < _PORTS_IN_CACHE:
+        return
+    inlet = peek(s)["inlet"]
+    if inlet < len(s.ports):
+        node = s.nodes[s.ports[inlet]["node"]]
+        if node["end_port"] - node["first_port"] < s.calendar["count"]:
+            for row in range(node["first_port"], node["end_port"]):
+                prefetch(s.ports[row])
+                prefetch(s.queued[max(s.channels[row * s.run["channels_per_port"]]["first"], 0)])
 
 
 @inlined
@@ -35,7 +55,7 @@ def _handle(s: State, event: Record) -> None:
     elif kind == Kind.CREDIT:
         port.receive_credit(s, event)
     elif kind == Kind.PORT_FREE:
-        nic.take_turn(s, int(event["row"]), event["time_ps"])
+        nic.take_turn(s, int(event["sequence"]), event["time_ps"])
     else:
         _handle_at_gpu(s, event)
 

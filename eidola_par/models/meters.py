@@ -7,6 +7,7 @@ grows. With a set one they are logged as ramps, joined wherever that changes no 
 from enum import IntEnum
 
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import quotient
 from eidola_par.engine.pools import MARGIN
 from eidola_par.engine.state import Column, Record, State, words
 from eidola_par.models.resolution import FINEST_INTERVAL_PS
@@ -51,7 +52,7 @@ def charge_gpu(s: State, gpu: int, counter: int, start_ps: int, end_ps: int, amo
 @inlined
 def _charge(s: State, meter: int, start_ps: int, end_ps: int, amount: int) -> None:
     metering = s.metering
-    index = (start_ps // FINEST_INTERVAL_PS) >> metering["doublings"]
+    index = quotient(start_ps, FINEST_INTERVAL_PS) >> metering["doublings"]
     edge_ps = ((index + 1) * FINEST_INTERVAL_PS) << metering["doublings"]
     if end_ps <= edge_ps <= metering["horizon_ps"]:
         s.bins[index * metering["meters"] + meter] += amount
@@ -67,7 +68,7 @@ def _charge_across_bins(s: State, meter: int, start_ps: int, end_ps: int, amount
         return
     widen_to(s, end_ps)
     interval_ps = FINEST_INTERVAL_PS << metering["doublings"]
-    index, charged = start_ps // interval_ps, 0
+    index, charged = quotient(start_ps, interval_ps), 0
     while (index + 1) * interval_ps < end_ps:
         so_far = _accrued(amount, end_ps - start_ps, (index + 1) * interval_ps - start_ps)
         s.bins[index * metering["meters"] + meter] += so_far - charged

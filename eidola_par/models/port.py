@@ -6,8 +6,9 @@ and the credit's return. A train needs credit only for its first packet, and ove
 
 from eidola_par.engine.calendar import post
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import copy_record, prefetch
 from eidola_par.engine.pools import BURST, give, take
-from eidola_par.engine.state import Record, State, copy_record
+from eidola_par.engine.state import Record, State
 from eidola_par.models import trains
 from eidola_par.models.meters import charge_link
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Inlet, Kind
@@ -15,19 +16,17 @@ from eidola_par.models.wire import (
     FRACTION_MASK,
     depart,
     duration_ps,
-    next_sequence,
     packet_wire_bytes,
 )
 from eidola_par.results.layout import LinkCounter
 
 
 @compiled
-def post_to_gpu(s: State, gpu_row: int, inlet: int, kind: int, time_ps: int, row: int) -> Record:
-    """A timer that a GPU sets for itself."""
-    gpu = s.gpus[gpu_row]
+def post_to_gpu(s: State, gpu_row: int, inlet: int, kind: int, time_ps: int, order: int) -> Record:
+    """A timer that a GPU sets for itself. `order` ranks it among the inlet's at that instant."""
     own_inlet = len(s.ports) + gpu_row * INLETS_PER_GPU + inlet
-    event = post(s, gpu["unit"], own_inlet, next_sequence(gpu), time_ps)
-    event["kind"], event["row"] = kind, row
+    event = post(s, s.gpus[gpu_row]["unit"], own_inlet, order, time_ps)
+    event["kind"] = kind
     return event
 
 
@@ -40,11 +39,12 @@ def offer(s: State, port_row: int, train: Record, now_ps: int) -> None:
         return
     row = take(s, s.free_queued)
     copy_record(s.queued[row], train)
-    s.queued[row]["sequence"] = NONE  # a queued train needs none, so this links the queue
+    place = s.queue_places[row]
+    place["next"], place["packet_bytes"] = NONE, train["packet_bytes"]
     if channel["first"] == NONE:
         channel["first"] = row
     else:
-        s.queued[channel["last"]]["sequence"] = row
+        s.queue_places[channel["last"]]["next"] = row
     channel["last"] = row
 
 
@@ -60,13 +60,14 @@ def receive_credit(s: State, credit: Record) -> None:
     channel["credit_bytes"] += credit["size_bytes"]
     released = 0
     while channel["first"] != NONE and _has_credit(
-        s, port_row, channel, s.queued[channel["first"]]
+        s, port_row, channel, s.queue_places[channel["first"]]
     ):
         if released == BURST:
             _go_on_later(s, credit)
             break
         row = channel["first"]
-        channel["first"] = s.queued[row]["sequence"]
+        channel["first"] = s.queue_places[row]["next"]
+        prefetch(s.queued[max(channel["first"], 0)])
         _transmit(s, port_row, s.queued[row], credit["time_ps"])
         give(s.free_queued, row)
         released += 1

@@ -82,12 +82,15 @@ PORT = words(
 )  # fmt: skip
 CHANNEL = np.dtype([("credit_bytes", "i8"), ("first", "i4"), ("last", "i4")], align=True)
 
+# Kept beside the queued trains, so that a look at the head of a queue stays in the cache.
+QUEUE_PLACE = np.dtype([("next", "i4"), ("packet_bytes", "i4")], align=True)
+
 # The train that a port took last, and when a short transfer can next slip past it.
 LAST_TRAIN = words(
     "start_ps", "end_ps", "payload_bytes", "busy_ps", "stall_ps", "backlog_ps", "slip_free_ps"
 )
 
-NODE = words("id", "first_rule", "last_rule", "salt", "cuts")
+NODE = words("id", "first_rule", "last_rule", "salt", "cuts", "first_port", "end_port")
 GPU = words("id", "unit", "sequence", "serial", "reads")
 ADDRESS = words("unit", "inlet")
 
@@ -97,7 +100,7 @@ TRANSFER = words("next", "target_id", "left_bytes", "flag", "flow", "serial", "m
 
 FLAG = words("key", "next", "count", "first_waiter", "last_waiter")
 LANE = words(
-    "alive", "gpu", "pc", "parent", "children", "unsent", "name", "quiet",
+    "alive", "gpu", "order", "pc", "parent", "children", "unsent", "name", "quiet",
     "activity", "label", "since_ps", "needs", "next_waiter",
 )  # fmt: skip
 CALL_TIMES = words("first_entry_ps", "last_entry_ps", "last_exit_ps", "exits")

@@ -22,7 +22,7 @@ from eidola_par.workload.program import Program
 _LOG_ROWS = 1 << 17
 _POOL_ROWS = 4 * MARGIN
 _POOLS = {
-    "free_queued": {"queued": (records.EVENT, 1)},
+    "free_queued": {"queued": (records.EVENT, 1), "queue_places": (records.QUEUE_PLACE, 1)},
     "free_outgoing": {"outgoing": (records.TRANSFER, 1)},
     "free_flags": {"flags": (records.FLAG, 1)},
     "free_lanes": {"lanes": (records.LANE, 1), "registers": (np.dtype("i8"), REGISTERS)},
@@ -150,10 +150,12 @@ def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]
         np.arange(counts.sum()) + (rules["choice"] - starts).repeat(counts)
     ]
     rules["choice"] = starts
+    port_nodes = topology.links["source"][where.link_ids]
     nodes = _table(
         records.NODE, len(ids), id=ids, salt=node_salts(seed, ids),
         first_rule=np.searchsorted(rules["node"], ids),
         last_rule=np.searchsorted(rules["node"], ids, "right") - 1,
+        first_port=np.searchsorted(port_nodes, ids), end_port=np.searchsorted(port_nodes, ids, "right"),
         cuts=topology.nodes["cut_through"][ids],
     )  # fmt: skip
     return {"nodes": nodes, "rules": rules, "choices": where.port_row[own_choices].astype(np.int32)}

@@ -95,10 +95,9 @@ def depart(
             held_bytes = min(size_bytes, s.ports[train["inlet"]]["input_bytes"])
             queued = int(float(held_bytes) * (start_ps - train["time_ps"]) / 1000)
             charge_link(s, port_row, LinkCounter.QUEUED_BYTE_NS, train["time_ps"], start_ps, queued)
-    train["time_ps"] = first_done_ps + port["delay_ps"]
+    ready_ps, sequence = first_done_ps + port["delay_ps"], next_sequence(port)
     if port["peer_cuts"]:  # the next switch acts on a header, without waiting for the payload
         first_ps = duration_ps(port, train["packet_bytes"], 0)
         retime(train, -first_ps, -duration_ps(port, train["last_bytes"], 0))
-    post_copy(
-        s, train, port["peer_unit"], port["peer_inlet"], next_sequence(port), train["time_ps"]
-    )
+        ready_ps -= first_ps
+    post_copy(s, train, port["peer_unit"], port["peer_inlet"], sequence, ready_ps)

@@ -22,8 +22,8 @@ def differences(first: ResultFile, second: ResultFile) -> list[str]:
         if name.endswith("/first_row"):
             continue  # it follows from the rows
         both = name in ours and name in theirs
-        if change := _table_change(first, second, name) if both else "in only one of the files":
-            lines.append(f"{name.removesuffix('/rows')}: {change}")
+        if found := _table_change(first, second, name) if both else "in only one of the files":
+            lines.append(f"{name.removesuffix('/rows')}: {found}")
     return lines
 
 

@@ -48,7 +48,7 @@ class RowStore:
                 while self._fresh:
                     table, parts = self._fresh.popitem()
                     rows = in_key_order(parts)
-                    places.append((table, rows.dtype, file.tell(), file.write(rows.view(np.uint8))))
+                    places.append((table, rows.dtype, file.tell(), file.write(rows.data)))
         except OSError as error:
             raise RunError(f"{path}: cannot write: {error.strerror}") from error
         mapped = np.memmap(path, np.uint8, "r")

@@ -1,6 +1,7 @@
 """Writes the one result file: collectively with parallel HDF5, otherwise through rank 0."""
 
 import bisect
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from eidola_par.engine.ranks import Ranks
 from eidola_par.results.store import in_key_order, keys_of
 
 _CHUNK_BYTES = 1 << 19
-_SLAB_BYTES = 1 << 25  # what one rank writes at a time
+SLAB_BYTES = 1 << 25  # what one rank writes at a time
 _SMALL_BYTES = 1 << 12  # not worth compressing
 
 
@@ -48,7 +49,9 @@ class Writer:
     def keyed(self, name: str, dtype: np.dtype, parts: list[np.ndarray], keys: int) -> None:
         """A table whose keys are spread over the ranks. `first_row` finds each key's rows."""
         parts = parts or [np.zeros(0, dtype)]
-        counts = self.ranks.combine(sum(np.bincount(keys_of(p), minlength=keys) for p in parts))
+        counts = self.ranks.combine(
+            np.sum([np.bincount(keys_of(part), minlength=keys) for part in parts], axis=0)
+        )
         first_row = np.r_[0, counts.cumsum()]
         self.whole(f"{name}/first_row", first_row)
         total = int(first_row[-1])
@@ -56,14 +59,12 @@ class Writer:
         if total == 0:
             return
         writers = self.ranks.size if self.parallel else 1
-        slabs = writers * -(-total * dtype.itemsize // (_SLAB_BYTES * writers))
+        slabs = writers * -(-total * dtype.itemsize // (SLAB_BYTES * writers))
         cuts = np.searchsorted(first_row, np.linspace(0, total, slabs + 1)).tolist()
         for slab in range(0, slabs, writers):
-            outgoing = [
-                in_key_order([_between(part, *cuts[slab + rank : slab + rank + 2]) for part in parts])
-                if rank < writers else parts[0][:0]
-                for rank in range(self.ranks.size)
-            ]  # fmt: skip
+            bounds = itertools.pairwise(cuts[slab : slab + writers + 1])
+            outgoing = [in_key_order([_between(p, *keys) for p in parts]) for keys in bounds]
+            outgoing += [parts[0][:0]] * (self.ranks.size - writers)
             rows = in_key_order(self.ranks.deal(outgoing))
             self._write(dataset, first_row[cuts[slab + min(self.ranks.rank, writers - 1)]], rows)
 

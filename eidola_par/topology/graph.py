@@ -102,8 +102,8 @@ class Wiring:
         self.route(node, end, self.gpus, self.gpus, links[:, None, :])
 
     def finish(self) -> Topology:
-        tables = (np.concatenate(parts) for parts in (self._links, self._rules, self._choices))
-        return Topology(self.gpus, self.names, self.nodes, *tables)
+        links, rules, choices = map(np.concatenate, (self._links, self._rules, self._choices))
+        return Topology(self.gpus, self.names, self.nodes, links, rules, choices)
 
 
 def check_link_count(links: int) -> None:

@@ -95,10 +95,12 @@ class Collective:
             share = size_bytes // channels
             if self.op in ROOTED:
                 slices = calls * -(-share // _SLICE_BYTES) * (count - 1) / count
-                expect(members, targets, min(share, _SLICE_BYTES), slices, tags, steady=True)
+                expect(
+                    members, targets, min(share, _SLICE_BYTES), slices, tags, steady=channels == 1
+                )
             else:
                 steps = calls * _PHASES[self.op] * (count - 1)
-                expect(members, targets, share // count, steps, tags, steady=True)
+                expect(members, targets, share // count, steps, tags, steady=channels == 1)
         elif self.op == "sendrecv":
             expect(members, np.roll(members, -1), size_bytes, calls)
         elif self.op == "broadcast":

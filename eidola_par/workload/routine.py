@@ -29,6 +29,12 @@ class Value:
     def __mod__(self, other: "Operand") -> "Value":
         return _Formula(Op.MODULO, self, other)
 
+    def __rfloordiv__(self, other: int) -> "Value":
+        return _Formula(Op.DIVIDE, other, self)
+
+    def __rmod__(self, other: int) -> "Value":
+        return _Formula(Op.MODULO, other, self)
+
     __radd__ = __add__
     __rmul__ = __mul__
 

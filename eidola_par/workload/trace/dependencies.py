@@ -7,7 +7,7 @@ paired in order, and a pairing is kept only if the recorded times allow it.
 import bisect
 from collections import Counter, defaultdict, deque
 
-from eidola_par.workload.trace.recording import GpuOp, HostCall, Recording
+from eidola_par.workload.trace.recording import GpuOp, HostCall, Recording, Stream
 
 _SLACK_NS = 2_000  # older traces round to microseconds
 _PROMPT_NS = 15_000  # an operation that starts this soon after another ends was released by it
@@ -24,14 +24,14 @@ def find_dependencies(recording: Recording) -> int:
 class _Finder:
     def __init__(self) -> None:
         self.inferred = 0
-        self.streams: dict[int, list[GpuOp]] = defaultdict(list)
+        self.streams: dict[Stream, list[GpuOp]] = defaultdict(list)
         self.launched_at: dict[GpuOp, int] = {}
         self.last_launch: dict[int | str, GpuOp] = {}  # by thread, collectives aside
         self.open_waits: Counter[int | str] = Counter()  # by thread
         self.last_wait_ns = -1
         self.unawaited: deque[GpuOp] = deque()  # collectives
         self.event_times: dict[int, int] = {}  # by the number of the call that recorded it
-        self.told: dict[int | None, list[GpuOp]] = defaultdict(list)  # by waiting stream
+        self.told: dict[Stream | None, list[GpuOp]] = defaultdict(list)  # by waiting stream
 
     def visit(self, call: HostCall) -> None:
         for op in call.launches:

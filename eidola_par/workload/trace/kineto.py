@@ -50,7 +50,7 @@ class _Event(msgspec.Struct, gc=False):
 class _Arguments(msgspec.Struct, gc=False):
     rank: int | None = None
     correlation: int = -1
-    stream: Any = None
+    stream: int | str | None = None
     wait_on_stream: int | None = None
     event_call: int | None = msgspec.field(default=None, name="wait_on_cuda_event_record_corr_id")
     collective: str | None = msgspec.field(default=None, name="Collective name")

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
+
+Stream: TypeAlias = int | str
 
 
 @dataclass(slots=True)
@@ -20,7 +23,7 @@ class GpuOp:
     """A kernel, copy or memset."""
 
     name: str
-    stream: int
+    stream: Stream
     start_ns: int
     end_ns: int
     communication: Communication | None = None
@@ -32,8 +35,8 @@ class GpuOp:
 class SyncRecord:
     """What the driver says that a call waited for. Older traces have none."""
 
-    stream: int | None = None
-    event_stream: int | None = None
+    stream: Stream | None = None
+    event_stream: Stream | None = None
     event_call: int | None = None
 
 

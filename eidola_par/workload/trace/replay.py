@@ -14,7 +14,7 @@ from eidola_par.workload.program import Builder, lanes
 from eidola_par.workload.trace.dependencies import find_dependencies
 from eidola_par.workload.trace.kineto import read_traces
 from eidola_par.workload.trace.matching import Match, align_clocks, match_collectives, order_ranks
-from eidola_par.workload.trace.recording import GpuOp, HostCall, Recording
+from eidola_par.workload.trace.recording import GpuOp, HostCall, Recording, Stream
 
 _MOST_CLOCKS_NAMED = 8
 
@@ -64,7 +64,8 @@ def _select_steps(recording: Recording, wanted: tuple[int, ...] | None) -> None:
             resume_ns = end_ns
             kept += [(c, skipped_ns) for c in recording.calls if start_ns <= c.start_ns < end_ns]
         for call, shift_ns in kept:
-            for item in (call, *call.launches):
+            items: list[HostCall | GpuOp] = [call, *call.launches]
+            for item in items:
                 item.start_ns -= shift_ns
                 item.end_ns -= shift_ns
         recording.calls = [call for call, _ in kept]
@@ -74,7 +75,7 @@ def _select_steps(recording: Recording, wanted: tuple[int, ...] | None) -> None:
         raise InputError(f"rank {recording.rank} launches nothing on its GPU", recording.path)
     if not wanted:
         starts = [start_ns for start_ns, _ in recording.steps.values()]
-        recording.start_ns = min(recording.calls[0].start_ns, *starts, recording.calls[0].start_ns)
+        recording.start_ns = min([recording.calls[0].start_ns, *starts])
 
 
 def _notes(matches: list[Match], clocks: list[str], inferred: int) -> list[str]:
@@ -136,7 +137,7 @@ class _RankReplay:
         forks: dict[GpuOp, tuple[int, ...]],
     ) -> None:  # fmt: skip
         self.builder, self.recording, self.host_scale = builder, recording, host_scale
-        streams: dict[int, list[tuple[HostCall, GpuOp]]] = defaultdict(list)
+        streams: dict[Stream, list[tuple[HostCall, GpuOp]]] = defaultdict(list)
         for call in recording.calls:
             for op in call.launches:
                 streams[op.stream].append((call, op))

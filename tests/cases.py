@@ -1,0 +1,52 @@
+"""Experiments that between them use every feature. Add each new feature to one."""
+
+from tests import traces
+from tests.helpers import cables, collective, experiment, program, ring, system, write
+
+MATRIX = """Nodes 16
+Connections 5
+Triggers 2
+0->15 start 0 size 300000 send_done_trigger 1
+1->15 start 1.5 size 300000 send_done_trigger 1 recv_done_trigger 2
+7->8 trigger 1 size 90000
+9->2 trigger 1 size 90000
+12->3 trigger 2 size 5000
+trigger id 1 barrier count 2
+trigger id 2 oneshot
+"""
+PROFILE = "gpu,time_ns,op,peer,bytes,flag\n3,50,write,9,70000,p\n9,0,wait,,,p\n9,9,read,0,9000,\n"
+
+
+def cases(folder):
+    (folder / "flows.cm").write_text(MATRIX)
+    (folder / "profile.csv").write_text(PROFILE)
+    flows = {"kind": "flows", "path": folder / "flows.cm"}
+    profile = {"kind": "profile", "path": folder / "profile.csv"}
+    trace = {"kind": "trace", "path": traces.write_trace(folder / "trace", 3, elements=4096)}
+    tree = {"kind": "fat_tree", "radix": 4, "tiers": 3}
+    short = cables((0, "a"), (1, "a", {"latency": "1ns"}), ("a", "b"), (2, "b"), (3, "b"))
+    pass_on = program(("0-3", write("next", 30_000, "x"), {"wait": "x"}))
+    return {
+        "packets": experiment(
+            system(16, tree, {"bandwidth": "300GB/s"}, buffer="20KiB", virtual_channels=2),
+            flows, profile, collective("alltoall", "256KiB", stream="other"), seed=3,
+        ),
+        "trains": experiment(
+            system(16, tree, gpu={"sync": {"wake_latency": "1us"}}, forwarding="cut_through"),
+            collective("alltoall", "3MiB"), flows | {"stream": "other"}, profile | {"stream": "p"},
+            fidelity="train", output={"interval": "1us", "detail": True},
+        ),
+        "servers": experiment(
+            {"preset": "dgx-a100", "gpus": 12}, collective("all_reduce", "100KiB"),
+            collective("broadcast", "70KiB", root=5), trace | {"gpus": [1, 9, 4], "stream": "t"},
+        ),
+        "cycles": experiment(
+            system(5, ring(5), gpu={"clock": "1410MHz", "sync": {"poll": "50ns"}}, buffer="9KiB"),
+            collective("all_reduce", "200KiB", algorithm="direct"), output={"interval": "1cycle"},
+        ),
+        "deadlock": experiment(system(4, short), pass_on, program((2, {"wait": "never"}))),
+        "time limit": experiment(system(4), pass_on, simulation={"time_limit": "2.3us"}),
+        "idle ranks": experiment(
+            {"preset": "mi300x-8", "gpus": 2}, collective("reduce_scatter", "64KiB")
+        ),
+    }  # fmt: skip
