@@ -26,5 +26,5 @@ venv/bin/pip install --quiet wheels/*.whl
 run_example  # with no MPI
 
 venv/bin/pip uninstall --quiet --yes eidola_par
-venv/bin/pip install --quiet "eidola_par[mpich] @ git+file://$checkout"
+venv/bin/pip install --quiet "eidola_par[mpich] @ git+file://localhost$checkout"
 run_example -n 2

@@ -1,6 +1,7 @@
 """The `profile` step: timed writes, reads and waits from a CSV file."""
 
 import csv
+import difflib
 import io
 import re
 from collections import Counter
@@ -102,14 +103,21 @@ class _Reader:
                 header = [re.sub(r"[\W_]+", "_", cell).strip("_") for cell in cells]
                 if len(set(header) & set(COLUMNS)) < 3:
                     continue
-                for name in header:
-                    if name and name not in COLUMNS:
-                        raise self._fault(f"unknown column {name!r}; {suggest(name, COLUMNS)}")
-                for name in COLUMNS:
-                    if header.count(name) > 1 or (name not in header and name != "flag"):
-                        raise self._fault(f"the header needs the column {name} exactly once")
+                self._check_columns(header)
                 return header
         raise InputError(f"found no header line like {','.join(COLUMNS)}", self.path, 1)
+
+    def _check_columns(self, header: list[str]) -> None:
+        absent = [name for name in COLUMNS if name not in header]
+        unknown = [name for name in header if name and name not in COLUMNS]
+        for name in unknown:
+            if difflib.get_close_matches(name, absent):
+                raise self._fault(f"unknown column {name!r}; {suggest(name, absent)}")
+        for name in COLUMNS:
+            if header.count(name) > 1 or (name in absent and name != "flag"):
+                raise self._fault(f"the header needs the column {name} exactly once")
+        if unknown:
+            self.builder.notes.append(f"{self.path.name}: not using {', '.join(unknown)}.")
 
     def _row(
         self, gpu: str, time_ns: str, op: str, peer: str, size: str, flag: str

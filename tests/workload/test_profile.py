@@ -34,7 +34,7 @@ def test_a_write_lands_in_its_own_cycle(simulate, tmp_path):
         (HEADER + ROWS).replace(",", ";").replace("100.5", "100,5"),
         (HEADER + ROWS).replace(",", "\t").replace("\n", "\r\n"),
         "\ufeffMy profile,,,\n\n" + HEADER.upper() + ",,,,,\n" + ROWS.replace("write", " Write "),
-        "GPU,Time (ns),op,peer,bytes,flag\n" + "".join(reversed(ROWS.splitlines(True))),
+        "GPU,Time (ns),op,peer,bytes,flag,remarks\n" + "".join(reversed(ROWS.splitlines(True))),
     ],
 )
 def test_a_profile_as_people_save_it(simulate, tmp_path, text):
