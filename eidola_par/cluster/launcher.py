@@ -40,7 +40,7 @@ def launch(job: object, ranks: int) -> Path:
             with on_stop_signals(ask_to_stop):
                 process.wait()
         if not (reply := request.with_name("outcome")).exists():
-            raise RunError(f"the ranks failed ({command[0]} gave status {process.returncode})")
+            raise RunError(f"the ranks failed (mpiexec gave status {process.returncode})")
         outcome = pickle.loads(reply.read_bytes())
     if isinstance(outcome, InputError):
         raise outcome

@@ -1,6 +1,7 @@
 """Writes the one result file: collectively with parallel HDF5, otherwise through rank 0."""
 
 import bisect
+import io
 import itertools
 import json
 from pathlib import Path
@@ -21,16 +22,34 @@ def has_parallel_hdf5() -> bool:
     return bool(h5py.get_config().mpi)
 
 
+class _PatientFile(io.FileIO):
+    """Keeps a failed write from HDF5, which cannot close a file after one, and crashes on exit."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size_bytes = len(rest)
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return size_bytes
+
+
 class Writer:
     """Every rank calls every method, with the same names and in the same order."""
 
     def __init__(self, path: Path, ranks: Ranks, parallel: bool) -> None:
         self.ranks, self.parallel = ranks, parallel
         self.file: Any = None
+        self._raw: _PatientFile | None = None
         if parallel:
             self.file = h5py.File(path, "w", driver="mpio", comm=ranks.comm)
         elif ranks.rank == 0:
-            self.file = h5py.File(path, "w")
+            self._raw = _PatientFile(path, "w+")
+            self.file = h5py.File(self._raw, "w")
 
     def attributes(self, group: str, **values: Any) -> None:
         """Numbers and strings as they are; anything else as JSON."""
@@ -71,10 +90,16 @@ class Writer:
     def close(self) -> None:
         if self.file is not None:
             self.file.close()
+        if self._raw:
+            self._raw.close()
+            if self._raw.failure:
+                raise self._raw.failure
 
     def _create(self, name: str, rows: int, dtype: np.dtype) -> Any:
         if self.file is None:
             return None
+        if self._raw and self._raw.failure:
+            self.close()
         if rows * dtype.itemsize < _SMALL_BYTES:
             return self.file.create_dataset(name, (rows,), dtype)
         chunk = (max(1, min(rows, _CHUNK_BYTES // dtype.itemsize)),)
