@@ -1,10 +1,21 @@
 """Eidola: a parallel simulator of the traffic between GPUs. See docs/python.md."""
 
-from eidola_par.api import check, diff, examples, init, load, run, summary
+from eidola_par.api import (
+    check,
+    diff,
+    examples,
+    init,
+    load,
+    percentiles,
+    run,
+    save_profile,
+    summary,
+    sweep,
+)
 from eidola_par.errors import InputError, RunError
 from eidola_par.version import __version__
 
 __all__ = [
-    "InputError", "RunError", "__version__", "check", "diff", "examples", "init", "load", "run",
-    "summary",
+    "InputError", "RunError", "__version__", "check", "diff", "examples", "init", "load",
+    "percentiles", "run", "save_profile", "summary", "sweep",
 ]  # fmt: skip

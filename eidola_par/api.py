@@ -1,14 +1,18 @@
 """What the commands do, for Python. Each function imports only what it needs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from eidola_par.engine.launch import usable_cores
 from eidola_par.errors import InputError, suggest
+from eidola_par.results.destination import replacing
 
 if TYPE_CHECKING:
-    from eidola_par.plan import Config
+    from pandas import DataFrame
+
+    from eidola_par.config.document import Config
     from eidola_par.results.reader import Result
 
 StrPath = str | os.PathLike[str]
@@ -72,6 +76,34 @@ def run(
     return load(job.run(ranks if ranks is None else _checked(ranks)))
 
 
+def sweep(
+    config: "Config", grid: Mapping[str, Sequence[Any]], folder: StrPath, *,
+    seeds: int | None = None, overrides: Mapping[str, Any] | None = None,
+    workers: int | None = None, progress: bool = False,
+) -> "DataFrame":  # fmt: skip
+    """Runs every combination of some keys' values, and of seeds 1 to `seeds`; a row for each."""
+    from eidola_par.cluster.sweep import Sweep
+
+    planned = Sweep.plan(config, grid, seeds, Path(folder), overrides or {})
+    planned.run(usable_cores() if workers is None else _checked(workers), progress)
+    return planned.collect()
+
+
+def percentiles(table: "DataFrame") -> "DataFrame":
+    """From a sweep's table, the distribution of the end time over seeds."""
+    from eidola_par.cluster import sweep
+
+    return sweep.percentiles(table)
+
+
+def save_profile(result: "StrPath | Result", path: StrPath) -> None:
+    """Writes what each GPU sent, for a `profile` step or for `isolate`."""
+    from eidola_par.report.profile import write_profile
+
+    with replacing(Path(path), ".csv") as draft:
+        write_profile(_opened(result), draft)
+
+
 def load(path: StrPath) -> "Result":
     """Opens a result file. Tables are read when they are asked for."""
     from eidola_par.results.reader import Result
@@ -99,5 +131,5 @@ def _opened(result: "StrPath | Result") -> "Result":
 
 def _checked(ranks: int) -> int:
     if not 1 <= ranks <= MOST_RANKS:
-        raise InputError(f"the number of ranks must be from 1 to {MOST_RANKS:,}, not {ranks}")
+        raise InputError(f"the number of processes must be from 1 to {MOST_RANKS:,}, not {ranks}")
     return ranks

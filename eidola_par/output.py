@@ -26,6 +26,8 @@ class Ending:
     windows: int
     link_totals: dict[str, np.ndarray]
     call_times: dict[str, np.ndarray]
+    step_times: dict[str, np.ndarray]
+    has_all_transfers: bool
     wall: dict[str, float] = field(default_factory=dict)
 
 
@@ -56,18 +58,20 @@ def write_result(
         "/", format=layout.FORMAT, format_version=layout.VERSION, status=ending.status,
         end_ps=ending.end_ps, interval_ps=ending.interval_ps, gpus=topology.gpus,
         cycle_ps=plan.settings.system.gpu.cycle_ps, fidelity=plan.resolution.fidelity,
-        activities=[activity.name.lower() for activity in Activity if activity <= Activity.STEP],
+        activities=[activity.name.lower() for activity in Activity],
+        has_all_transfers=int(ending.has_all_transfers),
     )  # fmt: skip
     writer.whole("topology/nodes", _table(name=_texts(topology.names), **_columns(topology.nodes)))
     writer.whole("topology/links", topology.links)
     writer.whole("labels", _texts(program.labels))
-    flags = np.array(list(program.flag_names.items()), np.int64).reshape(-1, 2)
-    writer.whole("flags", _table(flag=flags[:, 0], label=flags[:, 1]))
+    flag, label, is_users = program.flags.T
+    writer.whole("flags", _table(flag=flag, label=label, is_users=is_users))
     writer.whole("collectives", _table(**_columns(program.calls), **ending.call_times))
     steps = plan.settings.workload
     writer.whole("steps", _table(
         kind=_texts([step.kind for step in steps]), stream=_texts([step.stream for step in steps]),
         recorded_ps=np.array([program.recorded_ps.get(index, -1) for index in range(len(steps))]),
+        **ending.step_times,
     ))  # fmt: skip
     for name, dtype in (layout.LOGS | {"blocked": layout.BLOCKED}).items():
         writer.keyed(name, dtype, store.parts(name), topology.gpus)

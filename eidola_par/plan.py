@@ -1,15 +1,16 @@
 """Everything that is settled before a run: graph, program, partition and fidelity."""
 
+import gc
 import math
-import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from eidola_par.config.document import Document
-from eidola_par.config.settings import Experiment, Settings, validate
+from eidola_par.config.document import Config, Document
+from eidola_par.config.settings import Experiment, Settings, read_experiment
 from eidola_par.config.units import format_size
 from eidola_par.errors import SettingError
 from eidola_par.models.resolution import Resolution, choose_resolution
@@ -19,8 +20,6 @@ from eidola_par.topology.partition import EDGE, Partition, partition
 from eidola_par.workload.build import build_program
 from eidola_par.workload.load import Load, expected_load
 from eidola_par.workload.program import Program
-
-Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 _MOST_BYTES = 1 << 60
 
@@ -67,14 +66,25 @@ class Plan:
         }
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Parsers make millions of objects and no cycles; searching them doubles their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def make_plan(config: Config, overrides: Mapping[str, Any] | None = None, ranks: int = 1) -> Plan:
     """Reads and checks all input. Raises InputError for the first fault."""
-    document = Document(config)
-    for key, value in (overrides or {}).items():
-        document.override(key, value)
-    try:
-        experiment = validate(document)
-        settings = experiment.settings
+    document = Document(config, overrides)
+    experiment = read_experiment(document)
+    settings = experiment.settings
+    with document.locating():
         if settings.output.writer == "mpio":
             _require_parallel_hdf5()
         topology = build_topology(experiment)
@@ -83,8 +93,6 @@ def make_plan(config: Config, overrides: Mapping[str, Any] | None = None, ranks:
         if load.wire_bytes.sum() > _MOST_BYTES:
             cause = f"the links would carry more than the limit of {format_size(_MOST_BYTES)}"
             raise SettingError(cause, "workload")
-    except SettingError as error:
-        raise document.refusal(error) from None
     resolution = choose_resolution(settings, topology, load, program.overlaps)
     split = _split(topology, program, load.link_trains(resolution.train_packets), ranks)
     return Plan(experiment, topology, program, load, resolution, split)

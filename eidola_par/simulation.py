@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from eidola_par.config.document import Config
 from eidola_par.engine import jit
 from eidola_par.engine.launch import on_stop_signals
 from eidola_par.engine.ranks import Ranks
@@ -18,7 +19,7 @@ from eidola_par.errors import RunError
 from eidola_par.models import harvest, loop
 from eidola_par.models.setup import Share, build_share
 from eidola_par.output import Ending, write_result
-from eidola_par.plan import Config, Plan, make_plan
+from eidola_par.plan import Plan, make_plan
 from eidola_par.results.destination import Destination
 from eidola_par.results.store import RowStore
 
@@ -139,4 +140,6 @@ def _finish(
         events=int(ranks.combine(np.array([s.calendar["events"]]))[0]), windows=outcome.windows,
         link_totals=dict(zip(("packets", "wire_bytes"), ranks.combine(links), strict=True)),
         call_times={name: ranks.combine(s.call_times[name], op) for name, op in how.items()},
+        step_times={name: ranks.combine(s.step_times[name], op) for name, op in how.items()},
+        has_all_transfers=not ranks.combine(np.array([s.run["unlogged"]]))[0],
     )  # fmt: skip

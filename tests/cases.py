@@ -26,6 +26,22 @@ def cases(folder):
     tree = {"kind": "fat_tree", "radix": 4, "tiers": 3}
     short = cables((0, "a"), (1, "a", {"latency": "1ns"}), ("a", "b"), (2, "b"), (3, "b"))
     pass_on = program(("0-3", write("next", 30_000, "x"), {"wait": "x"}))
+    kernel = {"kind": "kernel", "op": "gemv_all_reduce", "shape": {"m": 300, "k": 4096}}
+    training = {
+        "kind": "data_parallel", "iterations": 3, "compute": "9us", "gradients": 9000,
+        "updates": "asynchronous",
+    }  # fmt: skip
+    noise = {
+        "kind": "traffic", "stream": "noise", "pattern": "hot_spot", "arrivals": "bursty",
+        "rate": "9GB/s", "size": 600, "duration": "9us",
+    }  # fmt: skip
+    backoff = {"mode": "backoff", "poll": "1ns"}
+    monitor = {"mode": "monitor", "capacity": 2, "wake_on": "write", "wake_latency": "50ns"}
+    variability = {
+        "skew": {"mean": "3us", "distribution": "pareto"},
+        "jitter": {"spread": 0.2},
+        "slow": [{"gpus": 1, "factor": 3, "from": "8us", "until": "20us"}],
+    }
     return {
         "packets": experiment(
             system(16, tree, {"bandwidth": "300GB/s"}, buffer="20KiB", virtual_channels=2),
@@ -43,6 +59,19 @@ def cases(folder):
         "cycles": experiment(
             system(5, ring(5), gpu={"clock": "1410MHz", "sync": {"poll": "50ns"}}, buffer="9KiB"),
             collective("all_reduce", "200KiB", algorithm="direct"), output={"interval": "1cycle"},
+        ),
+        "work-groups": experiment(
+            {"preset": "dgx-a100", "gpus": 4, "gpu": {"compute_units": 3, "sync": backoff}},
+            kernel, kernel | {"persistent": False}, noise,
+            simulation={"detailed_gpus": "0-2"}, variability=variability,
+        ),
+        "monitors": experiment(
+            {"preset": "mi300x-8", "gpus": 3, "gpu": {"compute_units": 2, "sync": monitor}},
+            kernel | {"occupancy": 3}, training, variability=variability,
+        ),
+        "isolated": experiment(
+            system(16), program((9, {"wait": "p"}, write(3, 9000))),
+            isolate={"gpus": [9], "path": folder / "profile.csv", "delay": "1us"},
         ),
         "deadlock": experiment(system(4, short), pass_on, program((2, {"wait": "never"}))),
         "time limit": experiment(system(4), pass_on, simulation={"time_limit": "2.3us"}),

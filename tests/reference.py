@@ -80,12 +80,15 @@ class Reference:
                     yield from self.run_ops(lane, op.repeat.ops)
 
     def wait(self, lane, flag, needed):
+        sync = self.gpu.sync
+        period_ps = sync.poll_ps + -sync.poll_ps % self.gpu.edge_ps
         while True:
             self.charge("flag_reads", lane.gpu, self.now, self.now + 1, 1)
             if self.flags[flag] >= needed:
                 return
-            if self.gpu.sync.spins:
-                yield self.resume(lane, self.now + self.gpu.sync.poll_ps)
+            if sync.mode != "monitor":
+                yield self.resume(lane, self.now + min(period_ps, sync.longest_poll_ps))
+                period_ps *= 2
             else:
                 yield self.sleepers[flag, needed].append(lane)
 

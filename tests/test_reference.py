@@ -12,6 +12,7 @@ from tests.reference import Reference
 RATES = st.sampled_from(["100Gb/s", "400Gb/s", "300GB/s", "7GB/s"])
 LATENCIES = st.sampled_from(["1us", "300ns", "123ns", "5ns"])
 SIZES = st.one_of(st.integers(1, 3000), st.sampled_from([1024, 8192, 20_000, 50_000]))
+BACKOFF = {"mode": "backoff", "poll": "30ns", "max_poll": "400ns"}
 
 
 @st.composite
@@ -42,7 +43,7 @@ def systems(draw):
     )
     gpu = {
         "clock": draw(st.sampled_from([None, "1410MHz"])),
-        "sync": draw(st.sampled_from([{}, {"poll": "170ns"}, {"wake_latency": "90ns"}])),
+        "sync": draw(st.sampled_from([{}, {"poll": "170ns"}, {"wake_latency": "90ns"}, BACKOFF])),
     }
     return system(gpus, topology, link, gpu, **({} if topology["kind"] == "full_mesh" else switch))
 

@@ -13,6 +13,7 @@ from eidola_par import api
 from eidola_par.engine.launch import launched_rank
 from eidola_par.errors import InputError, RunError
 from eidola_par.report import text
+from eidola_par.results.destination import Destination
 from eidola_par.version import __version__
 
 EXIT_STATUS = {"complete": 0, "deadlock": 3, "time_limit": 3, "interrupted": 75}
@@ -93,16 +94,53 @@ def run(
     max_wall: Annotated[
         str | None, typer.Option(metavar="TIME", help="Stops after this much real time: 30min.")
     ] = None,
+    profile: Annotated[
+        Path | None, typer.Option("--save-profile", help="Also saves what each GPU sent, as CSV.")
+    ] = None,
 ) -> None:
     """Simulates an experiment into an HDF5 file."""
+    overrides = _overrides(assignments)
+    if profile:
+        Destination.reserve(profile, ".csv").clean_up()
+        overrides["output.detail"] = True
     result = api.run(
-        config, output, ranks=ranks, overrides=_overrides(assignments), max_wall=max_wall,
+        config, output, ranks=ranks, overrides=overrides, max_wall=max_wall,
         progress=True,
     )  # fmt: skip
     if launched_rank() == 0:
         stream = sys.stdout if result.status == "complete" else sys.stderr
         print(text.summary_text(api.summary(result)), f"Wrote {result.path}", sep="\n", file=stream)
+        if profile and result.status == "complete":
+            api.save_profile(result, profile)
     raise typer.Exit(EXIT_STATUS[result.status])
+
+
+@app.command()
+def sweep(
+    config: ConfigFile,
+    folder: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="For all results.")],
+    axes: Annotated[list[str] | None, typer.Argument(metavar="[KEY=V1,V2]...")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(help="Repeats each point over this many seeds.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option("-j", "--workers", help="One for each core by default.")
+    ] = None,
+    assignments: Overrides = None,
+) -> None:
+    """Runs a grid of settings and seeds; gives one table and one plot."""
+    from eidola_par.config.document import parse_values
+
+    grid = dict(map(parse_values, axes or []))
+    if len(grid) < len(axes or []):
+        raise InputError("a key is swept twice")
+    table = api.sweep(
+        config, grid, folder, seeds=seeds, overrides=_overrides(assignments), workers=workers,
+        progress=True,
+    )  # fmt: skip
+    print(text.sweep_text(table, api.percentiles(table) if "seed" in table else None))
+    print(f"Wrote {folder / 'sweep.csv'} and {folder / 'sweep.png'}")
+    raise typer.Exit(0 if (table["status"] == "complete").all() else FAILED)
 
 
 @app.command()

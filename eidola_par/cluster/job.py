@@ -12,7 +12,7 @@ from eidola_par.engine.launch import launched_size
 from eidola_par.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from eidola_par.plan import Config
+    from eidola_par.config.document import Config
 
 
 @dataclass

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from eidola_par.engine.launch import on_stop_signals
+from eidola_par.engine.launch import on_stop_signals, usable_cores
 from eidola_par.errors import InputError, RunError
 
 _OPEN_MPI_DEFAULTS = {
@@ -63,8 +63,7 @@ def mpiexec(ranks: int) -> tuple[list[str], dict[str, str]]:
             "-n needs MPI, and no mpiexec was found. Load your cluster's MPI module, or install "
             "this package with its `mpich` extra"
         )
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if ranks > (cores or 1):  # waiting ranks must give up their core
+    if ranks > usable_cores():  # waiting ranks must give up their core
         environment.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
         environment.setdefault("OMPI_MCA_mpi_yield_when_idle", "1")
     return [program, "-n", str(ranks)], environment

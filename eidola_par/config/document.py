@@ -2,9 +2,10 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import yaml
 
@@ -15,6 +16,8 @@ LARGEST_BYTES = 1 << 26
 DEEPEST = 40
 MOST_VALUES = 2_000_000  # with aliases expanded
 
+Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 
@@ -22,7 +25,7 @@ _MERGE_TAG = "tag:yaml.org,2002:merge"
 class Document:
     """Plain data from a file or a mapping, with any overrides applied."""
 
-    def __init__(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> None:
+    def __init__(self, source: Config, overrides: Mapping[str, Any] | None = None) -> None:
         self.file: Path | None = None
         self._lines: dict[Key, int] = {}
         self._overridden: list[Key] = []
@@ -34,8 +37,16 @@ class Document:
             self.data = _parse(text, self.file, self._lines)
             if not isinstance(self.data, dict):
                 raise InputError("expected settings with `system` and `workload`", self.file, 1)
+        for key, value in (overrides or {}).items():
+            self._override(key, value)
 
-    def override(self, dotted_key: str, value: Any) -> None:
+    def changed(self, overrides: Mapping[str, Any]) -> "Document":
+        other = copy.deepcopy(self)
+        for key, value in overrides.items():
+            other._override(key, value)
+        return other
+
+    def _override(self, dotted_key: str, value: Any) -> None:
         parts = dotted_key.strip().lower().split(".")
         key = tuple(int(part) if part.isdecimal() else part for part in parts)
         holder: Any = self.data
@@ -56,7 +67,15 @@ class Document:
         """What a relative path at this key starts from."""
         return self.file.parent if self.file and not self._is_overridden(key) else Path()
 
-    def refusal(self, error: SettingError) -> InputError:
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Turns a SettingError into an InputError that says where the setting was made."""
+        try:
+            yield
+        except SettingError as error:
+            raise self._refusal(error) from None
+
+    def _refusal(self, error: SettingError) -> InputError:
         key = error.key
         cause = f"{'.'.join(map(str, key))}: {error}" if key else str(error)
         if self._is_overridden(key) or (
@@ -77,6 +96,14 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"--set {text}: expected KEY=VALUE, like workload.0.size=1GiB")
     return key, _parse(value, f"--set {key}", {})
+
+
+def parse_values(text: str) -> tuple[str, list[Any]]:
+    """Splits the KEY=V1,V2 of a sweep."""
+    key, equals, values = text.partition("=")
+    if not equals:
+        raise InputError(f"{text}: expected KEY=V1,V2, like workload.0.size=1MiB,1GiB")
+    return key, _parse(f"[{values}]", key, {})
 
 
 def _parse(text: str, file: Path | str, lines: dict[Key, int]) -> Any:

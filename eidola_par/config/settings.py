@@ -1,16 +1,20 @@
 """The whole experiment, validated."""
 
 import typing
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WrapValidator
 
 from eidola_par.config import presets, units
 from eidola_par.config.document import Document
-from eidola_par.config.fields import AnyCase, Count, Section, Time, Whole
+from eidola_par.config.fields import AnyCase, Count, GpuList, Section, Time, Whole
+from eidola_par.config.gpu import SYNC_KEYS
 from eidola_par.config.steps import Step
 from eidola_par.config.system import System
+from eidola_par.config.variability import Variability
 from eidola_par.errors import Key, SettingError, suggest
 
 
@@ -23,10 +27,21 @@ def _interval(value: Any) -> int | str:
     return interval_ps
 
 
+def _or_none(value: Any, read_gpus: Callable[[Any], Any]) -> Any:
+    return () if value == [] or str(value).lower() == "none" else read_gpus(value)
+
+
 class Simulation(Section):
     fidelity: Annotated[Literal["auto", "packet", "train"], AnyCase] = "auto"
     train_packets: Count | None = Field(default=None, ge=2, le=1 << 24)
     time_limit_ps: Time = Field(default=units.LONGEST_PS, alias="time_limit", ge=1)
+    detailed_gpus: Annotated[GpuList | None, WrapValidator(_or_none)] = None
+
+
+class Isolation(Section):
+    gpus: GpuList
+    path: Path
+    delay_ps: Time = Field(default=0, alias="delay")
 
 
 class Output(Section):
@@ -39,6 +54,8 @@ class Settings(Section):
     seed: Whole = Field(default=0, ge=0, lt=1 << 63)
     system: System
     workload: list[Step] = Field(min_length=1)
+    variability: Variability = Field(default_factory=Variability)
+    isolate: Isolation | None = None
     simulation: Simulation = Field(default_factory=Simulation)
     output: Output = Field(default_factory=Output)
 
@@ -47,7 +64,7 @@ class Settings(Section):
 class Experiment:
     settings: Settings
     resolved: dict[str, Any]  # as a user would write it, with presets expanded
-    written: dict[str, Any]  # as the user wrote it
+    written: dict[str, Any]  # as the user wrote it, with paths anchored
 
     def wrote(self, *key: str) -> bool:
         """Whether the user set this key, rather than a preset or a default."""
@@ -57,8 +74,13 @@ class Experiment:
         return section is not None
 
 
-def validate(document: Document) -> Experiment:
-    """Raises SettingError for the first fault."""
+def read_experiment(document: Document) -> Experiment:
+    """Raises InputError for the first fault."""
+    with document.locating():
+        return _validate(document)
+
+
+def _validate(document: Document) -> Experiment:
     written = _tidy(document.data, (), document)
     resolved = dict(written)
     if "system" in written:
@@ -88,11 +110,17 @@ def _tidy(value: Any, key: Key, document: Document) -> Any:
 
 def _refuse_idle_settings(experiment: Experiment) -> None:
     settings = experiment.settings
-    sync = ("system", "gpu", "sync")
-    unused = "wake_latency" if settings.system.gpu.sync.spins else "poll"
-    if experiment.wrote(*sync, unused):
-        needed = "monitor" if unused == "wake_latency" else "spin"
-        raise SettingError(f"this has an effect only with mode: {needed}", *sync, unused)
+    sync, at = settings.system.gpu.sync, ("system", "gpu", "sync")
+    for mode, keys in SYNC_KEYS.items():
+        for key in keys:
+            if key not in SYNC_KEYS[sync.mode] and experiment.wrote(*at, key):
+                raise SettingError(f"this has an effect only with mode: {mode}", *at, key)
+    if sync.wake == "one" and not sync.wake_ps:
+        raise SettingError("this has an effect only with a wake_latency", *at, "wake")
+    if experiment.wrote(*at, "log_poll") and not sync.capacity:
+        raise SettingError("this has an effect only with a capacity", *at, "log_poll")
+    if sync.longest_poll_ps < sync.poll_ps:
+        raise SettingError("this must be at least `poll`", *at, "max_poll")
     if settings.simulation.train_packets and settings.simulation.fidelity != "train":
         cause = "this has an effect only with fidelity: train"
         raise SettingError(cause, "simulation", "train_packets")

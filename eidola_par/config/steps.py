@@ -8,25 +8,39 @@ from pydantic import BeforeValidator, Field, model_validator
 from eidola_par.config.fields import (
     AnyCase,
     Count,
+    Frequency,
     GpuList,
     Name,
     Number,
+    Rate,
     Section,
     Size,
     Time,
     Whole,
 )
+from eidola_par.errors import SettingError
 
 CollectiveOp = Literal[
     "all_reduce", "all_gather", "reduce_scatter", "alltoall", "broadcast", "reduce", "sendrecv"
 ]
 Algorithm = Annotated[Literal["auto", "ring", "direct"], AnyCase]
 Repeats = Annotated[Count, Field(le=10**9)]
+Dimension = Annotated[Count, Field(le=1 << 30)]
+Occupancy = Annotated[Count, Field(le=32)]  # work-groups on a compute unit at once
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 class BaseStep(Section):
     gpus: GpuList | None = None
     stream: Name = "main"
+
+    def refuse_if_given(self, reason: str, *fields: str) -> None:
+        for name in sorted(self.model_fields_set.intersection(fields)):
+            key = type(self).model_fields[name].alias or name
+            raise SettingError(f"this has no effect {reason}", key)
 
 
 class CollectiveStep(BaseStep):
@@ -52,6 +66,50 @@ class FlowsStep(BaseStep):
 class ProfileStep(BaseStep):
     kind: Literal["profile"]
     path: Path
+    clock_hz: Frequency | None = Field(default=None, alias="clock")
+    occupancy: Occupancy | None = None
+
+
+class KernelStep(BaseStep):
+    kind: Literal["kernel"]
+    op: Annotated[Literal["gemv_all_reduce", "gemm_alltoall", "embedding_alltoall"], AnyCase]
+    shape: dict[str, Dimension]
+    tile: Annotated[list[Dimension], BeforeValidator(_as_list)] | None = None
+    element_bytes: Size = Field(default=2, alias="element", ge=1, le=16)
+    fused: bool = True
+    peers_first: bool = True
+    persistent: bool = True
+    occupancy: Occupancy = 1
+    algorithm: Algorithm = "auto"
+
+
+class TrafficStep(BaseStep):
+    kind: Literal["traffic"]
+    pattern: Annotated[
+        Literal["uniform", "permutation", "incast", "hot_spot", "neighbour", "matrix"],
+        BeforeValidator(lambda word: str(word).replace("neighbor", "neighbour")),
+        AnyCase,
+    ]
+    size_bytes: Size = Field(alias="size", ge=1)
+    duration_ps: Time = Field(alias="duration", ge=1)
+    load: Number | None = Field(default=None, gt=0, le=100)
+    bytes_per_s: Rate | None = Field(default=None, alias="rate")
+    arrivals: Annotated[Literal["steady", "poisson", "bursty"], AnyCase] = "steady"
+    burst: Count = Field(default=8, le=10**6)
+    senders: GpuList | None = None
+    target: Whole | None = None
+    share: Number = Field(default=0.5, gt=0, lt=1)
+    path: Path | None = None
+
+
+class DataParallelStep(BaseStep):
+    kind: Literal["data_parallel"]
+    iterations: Repeats
+    compute_ps: Time = Field(alias="compute")
+    size_bytes: Size = Field(alias="gradients", ge=1)
+    updates: Annotated[Literal["synchronous", "asynchronous"], AnyCase] = "synchronous"
+    staleness: Repeats = 1
+    algorithm: Algorithm = "auto"
 
 
 class TraceStep(BaseStep):
@@ -101,13 +159,17 @@ class Operation(Section):
     compute: Annotated[Compute, _short_form("time")] | None = None
     write: Write | None = None
     read: Read | None = None
+    load: Size | None = Field(default=None, ge=1)
+    store: Size | None = Field(default=None, ge=1)
     wait: Annotated[Wait, _short_form("flag")] | None = None
     repeat: Repeat | None = None
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> "Operation":
         if sum(value is not None for _, value in self) != 1:
-            raise ValueError("an op is exactly one of compute, write, read, wait or repeat")
+            raise ValueError(
+                "an op is exactly one of compute, load, store, write, read, wait, repeat"
+            )
         if self.write and not (self.write.size_bytes or self.write.flag):
             raise ValueError("a write needs a size, a flag or both")
         return self
@@ -116,6 +178,8 @@ class Operation(Section):
 class Lane(Section):
     gpu: GpuList
     name: Name | None = None
+    workgroups: Count | None = Field(default=None, le=1 << 24)
+    occupancy: Occupancy = 1
     ops: list[Operation] = Field(min_length=1)
 
 
@@ -125,6 +189,14 @@ class ProgramStep(BaseStep):
 
 
 Step = Annotated[
-    CollectiveStep | ComputeStep | FlowsStep | ProfileStep | TraceStep | ProgramStep,
+    CollectiveStep
+    | ComputeStep
+    | FlowsStep
+    | ProfileStep
+    | TraceStep
+    | ProgramStep
+    | KernelStep
+    | TrafficStep
+    | DataParallelStep,
     Field(discriminator="kind"),
 ]

@@ -9,7 +9,6 @@ from eidola_par.config.fields import (
     MOST_GPUS,
     AnyCase,
     Count,
-    Frequency,
     Name,
     Number,
     Rate,
@@ -17,8 +16,7 @@ from eidola_par.config.fields import (
     Size,
     Time,
 )
-
-IDEAL_CYCLE_PS = 1000
+from eidola_par.config.gpu import Gpu
 
 
 def _check_latency(latency_ps: int) -> int:
@@ -91,32 +89,6 @@ class Fabric(Section):
 
 class Server(Fabric):
     gpus: GpuCount | None = None
-
-
-class Sync(Section):
-    mode: Annotated[Literal["spin", "monitor"], AnyCase] | None = None
-    poll_ps: Time = Field(default=100_000, alias="poll", ge=1)
-    wake_ps: Time = Field(default=0, alias="wake_latency")
-
-    @property
-    def spins(self) -> bool:
-        return self.mode == "spin" if self.mode else "poll_ps" in self.model_fields_set
-
-
-class Gpu(Section):
-    clock_hz: Frequency | None = Field(default=None, alias="clock")
-    sync: Sync = Field(default_factory=Sync)
-    launch_ps: Time = Field(default=0, alias="collective_launch")
-    step_ps: Time = Field(default=0, alias="collective_step")
-
-    @property
-    def edge_ps(self) -> int:
-        """The GPU acts at multiples of this time."""
-        return round(1e12 / self.clock_hz) if self.clock_hz else 1
-
-    @property
-    def cycle_ps(self) -> int:
-        return self.edge_ps if self.clock_hz else IDEAL_CYCLE_PS
 
 
 class System(Section):

@@ -7,8 +7,8 @@ LONGEST_PS = 10**18  # 11.6 days; sums of a few such times still fit 64 bits
 LARGEST_BYTES = 1 << 44
 
 _QUANTITY = re.compile(r"([+-]?(?:\d[\d_]{0,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d\d?)?)\s*(\D*)")
-_TIMES = {"ps": 1, "ns": 10**3, "us": 10**6, "ms": 10**9, "s": 10**12}
-_TIMES |= {"min": 60 * 10**12, "h": 3600 * 10**12}
+TIME_UNITS_PS = {"ps": 1, "ns": 10**3, "us": 10**6, "ms": 10**9, "s": 10**12}
+TIME_UNITS_PS |= {"min": 60 * 10**12, "h": 3600 * 10**12}
 _PREFIXES = {"": 1} | {p: 1000 ** (i + 1) for i, p in enumerate("kmgt")}
 _PREFIXES |= {p + "i": 1024 ** (i + 1) for i, p in enumerate("kmgt")}
 
@@ -30,7 +30,7 @@ def _wrong_unit(value: object, unit: str, what: str, units: str) -> ValueError:
 
 def parse_time_ps(value: object) -> int:
     number, unit = _split(value, "time", "1.5us")
-    scale = _TIMES.get(unit.replace("\u00b5", "u").replace("\u03bc", "u").lower())
+    scale = TIME_UNITS_PS.get(unit.replace("\u00b5", "u").replace("\u03bc", "u").lower())
     if scale is None:
         raise _wrong_unit(value, unit, "time", "ps, ns, us, ms, s, min or h")
     if number * scale > LONGEST_PS:
@@ -73,13 +73,21 @@ def parse_frequency_hz(value: object) -> int:
     return round(number * scale)
 
 
+def parse_flops_per_s(value: object) -> int:
+    number, unit = _split(value, "compute rate", "312TFLOP/s")
+    match = re.fullmatch(r"([gtp])flop(s|/s)", unit.lower())
+    if not match or not 0.001 <= number <= 10**6:
+        raise _wrong_unit(value, unit, "compute rate", "GFLOP/s, TFLOP/s or PFLOP/s")
+    return round(number * 1000 ** (3 + "gtp".index(match[1])))
+
+
 def _scaled(value: float, units: dict[str, int]) -> str:
     unit = next((u for u in reversed(units) if abs(value) >= units[u]), next(iter(units)))
     return f"{value / units[unit]:.5g} {unit}"
 
 
 def format_time(time_ps: float) -> str:
-    return _scaled(time_ps, {unit: _TIMES[unit] for unit in ("ns", "us", "ms", "s")})
+    return _scaled(time_ps, {unit: TIME_UNITS_PS[unit] for unit in ("ns", "us", "ms", "s")})
 
 
 def format_size(size_bytes: float) -> str:

@@ -25,6 +25,10 @@ def launched_rank() -> int:
     return _first_set(_RANK_VARIABLES, 0) if launched_size() > 1 else 0
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def on_stop_signals(action: Callable[[], None]) -> Iterator[None]:
     numbers = _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()

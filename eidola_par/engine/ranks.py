@@ -95,3 +95,4 @@ class Ranks:
             sys.stderr.flush()
             time.sleep(0.1)  # the launcher drops output that it has not yet forwarded
             self.comm.Abort(status)
+            os._exit(status)  # MPICH may return before the launcher has ended this process

@@ -70,19 +70,20 @@ def empty_bins(share: Share, store: RowStore) -> None:
 
 
 def blocked_lanes(share: Share) -> np.ndarray:
-    """The lanes that wait for a flag."""
+    """The lanes that wait for a flag or for a compute unit."""
     s = share.state
-    waiting = np.isin(s.lanes["activity"], (Activity.WAIT, Activity.AWAIT))
-    lanes = s.lanes[waiting & (s.lanes["alive"] > 0) & (s.lanes["needs"] > 0)]
+    lanes = s.lanes[s.lanes["alive"] > 0]
+    queues = (lanes["activity"] == Activity.DISPATCH) & (lanes["placed"] == 0)
+    lanes = lanes[queues | ((lanes["needs"] > 0) & (lanes["activity"] != Activity.READ))]
     flags = np.delete(s.flags, s.free_flags[1 : 1 + s.free_flags[0]])
-    flags = flags[np.argsort(flags["key"])]
-    rows = np.zeros(len(lanes), layout.BLOCKED)
-    rows["gpu"], rows["lane"], rows["flag"] = (
-        share.gpu_ids[lanes["gpu"]],
-        lanes["name"],
-        lanes["label"],
-    )
+    counts = dict(zip(flags["key"].tolist(), flags["count"].tolist(), strict=True))
     keys = lanes["gpu"] << _FLAG_BITS | lanes["label"]
-    rows["has"] = flags["count"][np.searchsorted(flags["key"], keys)]
-    rows["needs"], rows["since_ps"] = lanes["needs"], lanes["since_ps"]
+    rows = np.zeros(len(lanes), layout.BLOCKED)
+    rows["gpu"], rows["has"] = (
+        share.gpu_ids[lanes["gpu"]],
+        [counts.get(k, 0) for k in keys.tolist()],
+    )
+    rows["lane"], rows["flag"], rows["holds_slot"] = lanes["name"], lanes["label"], lanes["placed"]
+    for name in ("workgroup", "activity", "needs", "since_ps"):
+        rows[name] = lanes[name]
     return np.sort(rows)

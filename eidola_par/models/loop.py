@@ -4,7 +4,7 @@ from eidola_par.engine.calendar import NEVER_PS, has_event, next_unit, open_wind
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import prefetch
 from eidola_par.engine.state import Record, State
-from eidola_par.models import eidolon, flags, meters, nic, port, switch, trains
+from eidola_par.models import eidolon, lanes, memory, meters, nic, port, switch, trains, waits
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind
 
 _BUSY = 16  # events in a bucket
@@ -69,24 +69,26 @@ def _handle_at_gpu(s: State, event: Record) -> None:
     elif kind == Kind.LANDED:
         nic.land(s, event)
     elif kind == Kind.START:
-        eidolon.spawn(s, gpu_row, int(event["row"]), NONE, now_ps)
+        lanes.spawn(s, gpu_row, int(event["row"]), NONE, now_ps)
+    elif kind == Kind.MEMORY:
+        memory.end_accesses(s, gpu_row, now_ps)
     else:
-        flags.add(s, gpu_row, int(event["flag"]), 1 if kind == Kind.SIGNAL else 0, now_ps)
+        waits.add_to_flag(s, gpu_row, int(event["flag"]), 1 if kind == Kind.SIGNAL else 0, now_ps)
 
 
 @compiled
 def _settle(s: State) -> None:
     """Charges what is still open when the run ends: lanes, then trains, then ramps."""
-    run, lanes, ports = s.run, len(s.lanes), len(s.ports)
-    while run["settled"] < lanes + ports + len(s.open_ramps) and not s.control["paused"]:
+    run, lane_rows, ports = s.run, len(s.lanes), len(s.ports)
+    while run["settled"] < lane_rows + ports + len(s.open_ramps) and not s.control["paused"]:
         item = run["settled"]
         run["settled"] += 1
-        if item < lanes:
+        if item < lane_rows:
             if s.lanes[item]["alive"]:
                 eidolon.finish_activity(s, s.lanes[item], run["end_ps"])
-        elif item < lanes + ports:
-            trains.charge_last_train(s, item - lanes, NEVER_PS)
+        elif item < lane_rows + ports:
+            trains.charge_last_train(s, item - lane_rows, NEVER_PS)
         else:
-            meters.close_ramp(s, item - lanes - ports)
+            meters.close_ramp(s, item - lane_rows - ports)
     if not s.metering["fixed_ps"]:
         meters.widen_to(s, run["reach_ps"])

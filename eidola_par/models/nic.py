@@ -1,10 +1,10 @@
 """A GPU's side of the fabric: cuts transfers into trains, and takes delivery."""
 
-from eidola_par.engine.calendar import SEQUENCE_MASK, post_copy
+from eidola_par.engine.calendar import SEQUENCE_MASK
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.pools import give, take
 from eidola_par.engine.state import Record, State
-from eidola_par.models import flags, trains
+from eidola_par.models import lanes, memory, trains, waits
 from eidola_par.models.meters import Log, charge_gpu, log_row
 from eidola_par.models.port import offer, post_to_gpu
 from eidola_par.models.records import NONE, Inlet, Kind, Mark
@@ -15,34 +15,50 @@ from eidola_par.workload.isa import NO_FLAG, Activity
 
 
 @compiled
-def send(
-    s: State, gpu_row: int, lane_row: int, target_id: int, size_bytes: int, flag: int, tag: int,
-    marks: int, now_ps: int,
+def issue(
+    s: State, lane_row: int, peer_id: int, size_bytes: int, flag: int, tag: int, marks: int,
+    now_ps: int,
 ) -> None:  # fmt: skip
-    """Starts a transfer. A request carries its size, and no payload."""
-    gpu = s.gpus[gpu_row]
-    flow = mix(mix(gpu["id"], target_id), tag)
-    port_row = route(s, s.nodes[gpu_row], target_id, flow)
-    port = s.ports[port_row]
+    """Starts a lane's write, or the request of its read."""
+    lane = s.lanes[lane_row]
+    gpu = s.gpus[lane["gpu"]]
+    row = _new_transfer(s, lane["gpu"], peer_id, size_bytes, flag, tag, gpu["serial"], marks)
+    if lane["quiet"]:
+        s.run["unlogged"] = 1
+    else:
+        s.outgoing[row]["marks"] |= Mark.LOGGED
+        entry = log_row(s, Log.TRANSFERS, s.transfers)
+        entry["gpu"], entry["serial"], entry["peer"] = gpu["id"], gpu["serial"], peer_id
+        entry["bytes"], entry["flag"], entry["tag"] = size_bytes, flag, tag
+        entry["is_read"], entry["issued_ps"] = marks == Mark.REQUEST, now_ps
+    gpu["serial"] = (gpu["serial"] + 1) & SEQUENCE_MASK
+    _send(s, lane["gpu"], lane_row, row, now_ps)
+
+
+@compiled
+def _new_transfer(
+    s: State, gpu_row: int, target_id: int, size_bytes: int, flag: int, tag: int, serial: int,
+    marks: int,
+) -> int:  # fmt: skip
     row = take(s, s.free_outgoing)
     transfer = s.outgoing[row]
     transfer["target_id"], transfer["left_bytes"], transfer["flag"] = target_id, size_bytes, flag
-    transfer["flow"], transfer["lane"], transfer["serial"] = flow, lane_row, gpu["serial"]
-    if marks & Mark.REQUEST:
-        marks |= Mark.WHOLE
-        transfer["serial"] = tag & SEQUENCE_MASK  # the reply takes the same tag
-    elif size_bytes <= port["train_packets"] * port["payload_bytes"]:
-        marks |= Mark.WHOLE
-    transfer["marks"] = marks
-    if marks & Mark.LOGGED and not marks & Mark.REQUEST:
-        entry = log_row(s, Log.TRANSFERS, s.transfers)
-        entry["gpu"], entry["serial"], entry["peer"] = gpu["id"], gpu["serial"], target_id
-        entry["bytes"], entry["flag"], entry["tag"] = size_bytes, flag, tag
-        entry["is_read"], entry["issued_ps"] = (marks & Mark.REPLY) != 0, now_ps
-        gpu["serial"] = (gpu["serial"] + 1) & SEQUENCE_MASK
+    transfer["flow"] = mix(mix(s.gpus[gpu_row]["id"], target_id), tag)
+    transfer["gpu"], transfer["serial"], transfer["marks"] = gpu_row, serial, marks
+    return row
 
-    channel = flow % port["virtual_channels"]
-    if marks & Mark.WHOLE and port["last_packets"] > 1:
+
+@compiled
+def _send(s: State, gpu_row: int, lane_row: int, row: int, now_ps: int) -> None:
+    transfer = s.outgoing[row]
+    port_row = route(s, s.nodes[gpu_row], transfer["target_id"], transfer["flow"])
+    port = s.ports[port_row]
+    transfer["lane"] = lane_row
+    fits = transfer["left_bytes"] <= port["train_packets"] * port["payload_bytes"]
+    if fits or transfer["marks"] & Mark.REQUEST:  # a request carries its size, and no payload
+        transfer["marks"] |= Mark.WHOLE
+    channel = transfer["flow"] % port["virtual_channels"]
+    if transfer["marks"] & Mark.WHOLE and port["last_packets"] > 1:
         train = _next_train(s, port, transfer, channel, now_ps)
         if trains.can_slip(s, port_row, train, now_ps):
             trains.slip(s, port_row, train)
@@ -115,7 +131,7 @@ def _retire(s: State, row: int, now_ps: int) -> None:
         lane = s.lanes[lane_row]
         lane["unsent"] -= 1
         if lane["unsent"] == 0 and lane["activity"] == Activity.DRAIN:
-            flags.wake(s, lane_row, now_ps)
+            lanes.wake(s, lane_row, now_ps)
 
 
 @compiled
@@ -127,13 +143,12 @@ def receive(s: State, train: Record) -> None:
     began_ps = now_ps - duration_ps(port, packet_wire_bytes(port, train["packet_bytes"]), 0)
     counter = GpuCounter.READ_BYTES if train["marks"] & Mark.REPLY else GpuCounter.RECEIVED_BYTES
     charge_gpu(s, port["node"], counter, began_ps, tail_ps, payload_bytes(train))
-    if train["marks"] & Mark.LAST:
-        if tail_ps == now_ps:
-            land(s, train)
-        else:
-            unit = s.gpus[port["node"]]["unit"]
-            landed = post_copy(s, train, unit, train["inlet"], train["sequence"], tail_ps)
-            landed["kind"] = Kind.LANDED
+    if s.memories[port["node"]]["byte_ps"]:
+        memory.take_in(s, port["node"], train, tail_ps)
+    elif train["marks"] & Mark.LAST and tail_ps == now_ps:
+        land(s, train)
+    elif train["marks"] & Mark.LAST:
+        memory.land_later(s, port["node"], train, tail_ps)
 
 
 @compiled
@@ -143,12 +158,14 @@ def land(s: State, train: Record) -> None:
     origin_id, flag = int(train["origin_id"]), int(train["flag"])
     s.run["end_ps"] = max(s.run["end_ps"], now_ps)
     if train["marks"] & Mark.REQUEST:
-        marks, tag = Mark.REPLY | (train["marks"] & Mark.LOGGED), int(train["serial"])
-        send(s, gpu_row, NONE, origin_id, train["size_bytes"], flag, tag, marks, now_ps)
+        marks, size_bytes = Mark.REPLY | (train["marks"] & Mark.LOGGED), train["size_bytes"]
+        row = _new_transfer(s, gpu_row, origin_id, size_bytes, flag, 0, train["serial"], marks)
+        _send(s, gpu_row, NONE, row, now_ps)
         return
     if train["marks"] & Mark.LOGGED:
         entry = log_row(s, Log.ARRIVALS, s.arrivals)
-        entry["gpu"], entry["peer"] = train["target_id"], origin_id
+        entry["gpu"] = train["target_id"]
+        entry["issuer"] = train["target_id"] if train["marks"] & Mark.REPLY else origin_id
         entry["serial"], entry["arrived_ps"] = train["serial"], now_ps
     if flag != NO_FLAG:
-        flags.add(s, gpu_row, flag, 1, now_ps)
+        waits.add_to_flag(s, gpu_row, flag, 1, now_ps)

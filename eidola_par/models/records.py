@@ -21,6 +21,7 @@ class Kind(IntEnum):
     RELEASE = 5  # more waiters of a flag may wake
     LANE = 6
     START = 7
+    MEMORY = 8  # an access may have ended
 
 
 class Mark(IntEnum):
@@ -35,11 +36,21 @@ class Inlet(IntEnum):
     """A GPU's own inlets follow the ports'. At one instant, events run in this order."""
 
     SIGNALS = 0
-    LANES = 1
-    PORTS = 2
+    MEMORY = 1
+    LANES = 2
+    PORTS = 3
 
 
 INLETS_PER_GPU = len(Inlet)
+
+
+class Watch(IntEnum):
+    """What tells a waiting lane of its flag."""
+
+    DEPENDENCY = 0
+    SPIN = 1
+    MONITOR = 2
+    LOG = 3  # the monitor was full, so the scheduler polls for it
 
 
 def _event() -> np.dtype:
@@ -91,21 +102,38 @@ LAST_TRAIN = words(
 )
 
 NODE = words("id", "first_rule", "last_rule", "salt", "cuts", "first_port", "end_port")
-GPU = words("id", "unit", "sequence", "serial", "reads")
+GPU = words(
+    "id", "unit", "sequence", "serial", "draws", "first_slowdown", "end_slowdown",
+    "free_shares", "first_queued", "last_queued", "monitored",
+)  # fmt: skip
+MEMORY = np.dtype(
+    [(name, "f8") for name in ("byte_ps", "served_bytes", "inbound_bytes", "lost_ps")]
+    + [(name, "i8") for name in ("updated_ps", "timer_ps", "requesters", "pollers", "first")],
+    align=True,
+)  # `byte_ps` is 0 on a GPU without detail
+ACCESS = np.dtype(
+    [("end_bytes", "f8"), *((n, "i8") for n in ("gpu", "requesters", "lane", "left", "right"))],
+    align=True,
+)
 ADDRESS = words("unit", "inlet")
 
 # The transfers that take turns on one virtual channel of a GPU's port.
 SOURCE = words("first", "last", "serving", "busy")
-TRANSFER = words("next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane")
+TRANSFER = words(
+    "gpu", "next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane"
+)
 
-FLAG = words("key", "next", "count", "first_waiter", "last_waiter")
+FLAG = words("key", "next", "count", "first_waiter", "last_waiter", "woken_ps")
 LANE = words(
     "alive", "gpu", "order", "pc", "parent", "children", "unsent", "name", "quiet",
-    "activity", "label", "since_ps", "needs", "next_waiter",
+    "activity", "label", "since_ps", "needs", "wakes_at", "next_waiter",
+    "watch", "polls", "lost_ps", "least_ps", "reads", "writes", "workgroup", "shares", "placed",
 )  # fmt: skip
+# Of a step, or of a call of a collective.
 CALL_TIMES = words("first_entry_ps", "last_entry_ps", "last_exit_ps", "exits")
 
 RUN = words(
-    "channels_per_port", "edge_ps", "poll_ps", "wake_ps", "limit_ps", "overran", "end_ps",
-    "settled", "reach_ps",
+    "channels_per_port", "edge_ps", "limit_ps", "jitter", "line_bytes", "memory_latency_ps",
+    "poll_ps", "longest_poll_ps", "wake_ps", "wakes_one", "wakes_on_write", "monitor_capacity",
+    "log_poll_ps", "overran", "unlogged", "end_ps", "settled", "reach_ps",
 )  # fmt: skip

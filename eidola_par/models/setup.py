@@ -8,7 +8,7 @@ import numpy as np
 from eidola_par.config.settings import Settings
 from eidola_par.engine import calendar
 from eidola_par.engine.pools import MARGIN, free_stack, replenish
-from eidola_par.engine.state import State, record, words, zeros
+from eidola_par.engine.state import Record, State, record, words, zeros
 from eidola_par.models import meters, records
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Inlet, Kind
 from eidola_par.models.resolution import FINEST_INTERVAL_PS, Resolution
@@ -16,7 +16,7 @@ from eidola_par.results import layout
 from eidola_par.topology.graph import RULE, Topology
 from eidola_par.topology.partition import Partition
 from eidola_par.topology.paths import node_salts
-from eidola_par.workload.isa import REGISTERS
+from eidola_par.workload.isa import REGISTERS, SHARES_PER_UNIT
 from eidola_par.workload.program import Program
 
 _LOG_ROWS = 1 << 17
@@ -25,6 +25,7 @@ _POOLS = {
     "free_queued": {"queued": (records.EVENT, 1), "queue_places": (records.QUEUE_PLACE, 1)},
     "free_outgoing": {"outgoing": (records.TRANSFER, 1)},
     "free_flags": {"flags": (records.FLAG, 1)},
+    "free_accesses": {"accesses": (records.ACCESS, 1), "access_trains": (records.EVENT, 1)},
     "free_lanes": {"lanes": (records.LANE, 1), "registers": (np.dtype("i8"), REGISTERS)},
 }
 
@@ -73,21 +74,15 @@ def build_share(
     links = topology.links
     inlet_nodes = np.r_[links["source"][where.link_ids], where.gpu_ids.repeat(INLETS_PER_GPU)]
     width_ps = min(partition.least_delay_ps or calendar.NEVER_PS, calendar.WIDEST_BUCKET_PS)
-    gpu = settings.system.gpu
-    polled_edges = -(-gpu.sync.poll_ps // gpu.edge_ps) if gpu.sync.spins else 0
     channels_per_port = int((links["virtual_channels"] * links["levels"]).max(initial=1))
     state = State(
         **calendar.allocate(
             records.EVENT, where.unit[inlet_nodes], width_ps, len(partition.neighbours[rank])
         ),
-        run=record(
-            records.RUN, channels_per_port=channels_per_port, edge_ps=gpu.edge_ps,
-            poll_ps=polled_edges * gpu.edge_ps, wake_ps=gpu.sync.wake_ps,
-            limit_ps=settings.simulation.time_limit_ps,
-        ),
+        run=_parameters(settings, program, channels_per_port),
         **_ports(topology, where, resolution, channels_per_port),
         **_routes(topology, where, settings.seed),
-        **_eidolons(program, where),
+        **_eidolons(settings, program, where),
         **_meters(where, resolution),
         **{name: zeros(_POOL_ROWS * n, dtype) for arrays in _POOLS.values()
            for name, (dtype, n) in arrays.items()},
@@ -99,6 +94,26 @@ def build_share(
     starts["sequence"][: len(roots)] = starts["row"][: len(roots)] = roots[:, 1]
     starts["kind"], state.calendar["inbox_count"] = Kind.START, len(roots)
     return Share(state, where.link_ids, where.gpu_ids)
+
+
+def _parameters(settings: Settings, program: Program, channels_per_port: int) -> Record:
+    gpu = settings.system.gpu
+    sync, spins = gpu.sync, gpu.sync.mode != "monitor"
+
+    def in_whole_cycles(time_ps: int) -> int:
+        return time_ps + -time_ps % gpu.edge_ps
+
+    return record(
+        records.RUN, channels_per_port=channels_per_port, edge_ps=gpu.edge_ps,
+        limit_ps=settings.simulation.time_limit_ps,
+        jitter=NONE if program.jitter is None else program.jitter,
+        line_bytes=gpu.memory.line_bytes, memory_latency_ps=gpu.memory.latency_ps,
+        poll_ps=in_whole_cycles(sync.poll_ps) * spins,
+        longest_poll_ps=in_whole_cycles(sync.longest_poll_ps), wake_ps=sync.wake_ps,
+        wakes_one=sync.wake == "one", wakes_on_write=sync.wake_on == "write",
+        monitor_capacity=min(sync.capacity or calendar.NEVER_PS, calendar.NEVER_PS),
+        log_poll_ps=sync.log_poll_ps,
+    )  # fmt: skip
 
 
 def _table(dtype: np.dtype, rows: int, **columns: Any) -> np.ndarray:
@@ -161,11 +176,29 @@ def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]
     return {"nodes": nodes, "rules": rules, "choices": where.port_row[own_choices].astype(np.int32)}
 
 
-def _eidolons(program: Program, where: _Addressing) -> dict[str, Any]:
+def _eidolons(settings: Settings, program: Program, where: _Addressing) -> dict[str, Any]:
     ids, inlets = where.gpu_ids, where.first_inlet
-    expected_flags = 64 * len(ids) + len(program.constants) // 4 + len(program.flag_names)
+    expected_flags = 64 * len(ids) + len(program.constants) // 4 + len(program.flags)
+    gpu, slowed = settings.system.gpu, program.slowdowns["gpu"]
+    byte_ps = 1e12 / gpu.memory.bytes_per_s if gpu.memory.bytes_per_s else 0.0
     return {
-        "gpus": _table(records.GPU, len(ids), id=ids, unit=where.unit[ids]),
+        "gpus": _table(
+            records.GPU, len(ids), id=ids, unit=where.unit[ids], first_queued=NONE,
+            free_shares=(gpu.compute_units or 0) * SHARES_PER_UNIT,
+            first_slowdown=np.searchsorted(slowed, ids),
+            end_slowdown=np.searchsorted(slowed, ids, "right"),
+        ),
+        "memories": _table(
+            records.MEMORY, len(ids), byte_ps=byte_ps * program.detailed[ids], first=NONE,
+            timer_ps=calendar.NEVER_PS,
+        ),
+        "idle_memory_byte_ps": np.array([byte_ps]),
+        "distributions": program.distributions,
+        "samples": program.samples,
+        "slowdowns": program.slowdowns,
+        "step_times": _table(
+            records.CALL_TIMES, len(settings.workload), first_entry_ps=calendar.NEVER_PS
+        ),
         "addresses": _table(
             records.ADDRESS, len(inlets), unit=where.unit[: len(inlets)],
             inlet=inlets + Inlet.SIGNALS,

@@ -34,11 +34,13 @@ def summarise(result: ResultFile) -> dict[str, Any]:
         "packet_hops": sum(links["packets"].tolist()),
         "events": int(run["events"]),
         "flag_reads": total("flag_reads"),
+        "data_reads": total("data_reads"),
+        "data_writes": total("data_writes"),
+        "steps": _steps(result),
         "collectives": _collectives(result),
         "traces": _traces(result),
         "busiest_links": _busiest_links(result, links),
-        "blocked_lanes": result.length("blocked/rows"),
-        "blocked": _blocked(result),
+        **_blocked(result),
         "notes": run["notes"],
         "wall": run["wall"],
     }
@@ -63,19 +65,27 @@ def _collectives(result: ResultFile) -> list[dict[str, Any]]:
     return rows
 
 
+def _steps(result: ResultFile) -> list[dict[str, Any]]:
+    return [
+        {
+            "step": index, "kind": row["kind"].decode(), "stream": row["stream"].decode(),
+            "start_us": int(row["first_entry_ps"]) / 1e6, "end_us": int(row["last_exit_ps"]) / 1e6,
+        }
+        for index, row in enumerate(result.records("steps"))
+        if row["exits"]
+    ]  # fmt: skip
+
+
 def _traces(result: ResultFile) -> list[dict[str, Any]]:
-    recorded_ps = result.records("steps")["recorded_ps"]
-    if result.status != "complete" or (recorded_ps < 0).all():
-        return []
-    spans = result.keyed("spans")
-    spans = spans[spans["activity"] == Activity.STEP]
-    rows = []
-    for step in np.flatnonzero(recorded_ps >= 0).tolist():
-        own = spans[spans["label"] == step]
-        replayed_ps = int(own["end_ps"].max() - own["start_ps"].min()) if len(own) else 0
-        recorded_us = int(recorded_ps[step]) / 1e6
-        rows.append({"step": step, "replayed_us": replayed_ps / 1e6, "recorded_us": recorded_us})
-    return rows
+    return [
+        {
+            "step": index,
+            "replayed_us": int(row["last_exit_ps"] - row["first_entry_ps"]) / 1e6,
+            "recorded_us": int(row["recorded_ps"]) / 1e6,
+        }
+        for index, row in enumerate(result.records("steps"))
+        if row["recorded_ps"] >= 0 and result.status == "complete"
+    ]
 
 
 def _busiest_links(result: ResultFile, totals: np.ndarray) -> list[dict[str, Any]]:
@@ -93,14 +103,25 @@ def _busiest_links(result: ResultFile, totals: np.ndarray) -> list[dict[str, Any
     ]
 
 
-def _blocked(result: ResultFile) -> list[dict[str, Any]]:
+def _blocked(result: ResultFile) -> dict[str, Any]:
     rows = result.keyed("blocked")
-    return [
-        {
-            "gpu": gpu, "lane": result.labels[lane], "flag": result.flag_name(flag), "has": has,
-            "needs": needs, "since_us": since_ps / 1e6,
-        }
-        for gpu, lane, flag, has, needs, since_ps in rows[
-            np.argsort(rows["since_ps"], kind="stable")[:_MOST_BLOCKED]
-        ].tolist()
-    ]  # fmt: skip
+    queued = rows["activity"] == Activity.DISPATCH
+    waiting = rows[~queued]
+    spinners = np.bincount(waiting["gpu"], waiting["holds_slot"], result.gpu_count).astype(int)
+    return {
+        "blocked_lanes": len(waiting),
+        "blocked": [
+            {
+                "gpu": int(row["gpu"]), "lane": result.labels[row["lane"]],
+                "workgroup": int(row["workgroup"]) if row["workgroup"] >= 0 else None,
+                "flag": result.flag_name(int(row["flag"])), "has": int(row["has"]),
+                "needs": int(row["needs"]), "since_us": int(row["since_ps"]) / 1e6,
+            }
+            for row in waiting[np.argsort(waiting["since_ps"], kind="stable")[:_MOST_BLOCKED]]
+        ],
+        "out_of_slots": [
+            {"gpu": int(row["gpu"]), "spinning": int(spinners[row["gpu"]]),
+             "workgroup": int(row["workgroup"])}
+            for row in rows[queued][:_MOST_BLOCKED]
+        ],
+    }  # fmt: skip

@@ -7,6 +7,7 @@ from eidola_par.config.units import format_size, format_time
 
 _MOST_COLLECTIVES = 12
 _MOST_BLOCKED = 10
+_MOST_POINTS = 40
 _HEADLINES = {
     "complete": "Complete in",
     "deadlock": "DEADLOCK at",
@@ -53,11 +54,18 @@ def _beside(replayed_us: float, recorded_us: float | None) -> str:
 
 def blocked_text(summary: dict[str, Any]) -> list[str]:
     lines = [
-        f"  GPU {row['gpu']}, {row['lane']}: waits for {row['flag']!r} since "
-        f"{_time(row['since_us'])}; has {row['has']} of {row['needs']}"
-        for row in summary["blocked"][:_MOST_BLOCKED]
+        f"  GPU {row['gpu']} has more waiters than slots: {counted(row['spinning'], 'work-group')} "
+        f"spin in them, so work-group {row['workgroup']} cannot start. A monitor "
+        "(sync.mode) would free them."
+        for row in summary["out_of_slots"][:3]
     ]
-    more = summary["blocked_lanes"] - len(lines)
+    for row in summary["blocked"][:_MOST_BLOCKED]:
+        workgroup = "" if row["workgroup"] is None else f", work-group {row['workgroup']}"
+        lines.append(
+            f"  GPU {row['gpu']}, {row['lane']}{workgroup}: waits for {row['flag']!r} since "
+            f"{_time(row['since_us'])}; has {row['has']} of {row['needs']}"
+        )
+    more = summary["blocked_lanes"] - _MOST_BLOCKED
     return lines + [f"  and {counted(more, 'more lane')}"] * (more > 0)
 
 
@@ -77,7 +85,8 @@ def summary_text(summary: dict[str, Any]) -> str:
     lines.append(
         f"Sent {format_size(sent)}, {'all' if sent == delivered else format_size(delivered)} "
         f"delivered; {counted(summary['packet_hops'], 'packet-hop')}; "
-        f"{counted(summary['flag_reads'], 'flag read')}."
+        f"{counted(summary['flag_reads'], 'flag read')}"
+        + (f", {counted(summary['data_reads'], 'data read')}." if summary["data_reads"] else ".")
     )
     if calls := sorted(summary["collectives"], key=lambda row: -row["time_us"] * row["count"]):
         recorded = "recorded" if any(row["recorded_us"] for row in calls) else ""
@@ -120,4 +129,23 @@ def estimate_text(estimate: dict[str, Any]) -> str:
         f"{estimate['cut_share']:.0%} of traffic crosses ranks",
         *(f"Note: {note}" for note in estimate["notes"]),
     ]
+    return printable("\n".join(lines))
+
+
+def sweep_text(table: Any, over_seeds: Any) -> str:
+    """A sweep's table, or its percentiles if it has any, and what went wrong."""
+    keys = list(table.columns[: table.columns.get_loc("status")])
+    shown = table[[*keys, "status", "time_us"]] if over_seeds is None else over_seeds
+    rows = [
+        [f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row]
+        for row in shown.itertuples(index=False)
+    ]
+    lines = columns(list(shown.columns), rows[:_MOST_POINTS], left=0)
+    lines += [f"  and {len(rows) - _MOST_POINTS} more"] * (len(rows) > _MOST_POINTS)
+    unfinished = table[table["status"] != "complete"]
+    if len(unfinished):
+        lines.append(f"{len(unfinished)} of {counted(len(table), 'point')} did not complete:")
+    for _, row in unfinished.head(_MOST_BLOCKED).iterrows():
+        cause = row["error"] if row["status"] == "failed" else row["status"]
+        lines.append(f"  {' '.join(f'{key}={row[key]}' for key in keys)}: {cause}")
     return printable("\n".join(lines))

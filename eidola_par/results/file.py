@@ -39,6 +39,7 @@ class ResultFile:
             self.gpu_count, self.end_ps, self.interval_ps, self.cycle_ps = (
                 int(head[name]) for name in ("gpus", "end_ps", "interval_ps", "cycle_ps")
             )
+            self.has_all_transfers = bool(head["has_all_transfers"])
             self.activities: list[str] = json.loads(head["activities"])
             self.run: dict[str, Any] = {
                 name: json.loads(value) if name in ("settings", "notes", "wall") else value
@@ -95,12 +96,15 @@ class ResultFile:
         return [name.decode(errors="replace") for name in self.records("topology/nodes")["name"]]
 
     @cached_property
-    def _flag_labels(self) -> dict[int, int]:
-        return dict(self.records("flags").tolist())
+    def _flags(self) -> dict[int, tuple[int, int]]:
+        return {flag: (label, own) for flag, label, own in self.records("flags").tolist()}
+
+    def is_users_flag(self, flag: int) -> bool:
+        return flag in self._flags and bool(self._flags[flag][1])
 
     def flag_name(self, flag: int) -> str:
-        if flag in self._flag_labels:
-            return self.labels[self._flag_labels[flag]]
+        if flag in self._flags:
+            return self.labels[self._flags[flag][0]]
         if flag >= FIRST_CALL_FLAG:
             return f"data of collective {(flag - FIRST_CALL_FLAG) // FLAGS_PER_CALL}"
-        return "" if flag < 0 else "end of a transfer"
+        return "" if flag < 0 else f"id:{flag}"

@@ -29,6 +29,8 @@ class GpuCounter(IntEnum):
     RECEIVED_BYTES = 6
     READ_BYTES = 7
     FLAG_READS = 8
+    DATA_READS = 9
+    DATA_WRITES = 10
 
 
 COUNTERS = {
@@ -38,9 +40,11 @@ COUNTERS = {
 
 # The first field of each is its key: the link or GPU that owns the row. Files are in key order.
 RAMP = _words("id", "start_ps", "end_ps", "amount")
-SPAN = _words("gpu", "lane", "activity", "label", "start_ps", "end_ps")
+SPAN = _words("gpu", "lane", "workgroup", "activity", "label", "start_ps", "end_ps")
 TRANSFER = _words("gpu", "serial", "peer", "bytes", "flag", "tag", "is_read", "issued_ps")
-ARRIVAL = _words("gpu", "peer", "serial", "arrived_ps")
-BLOCKED = _words("gpu", "lane", "flag", "has", "needs", "since_ps")
+ARRIVAL = _words("gpu", "issuer", "serial", "arrived_ps")
+BLOCKED = _words(
+    "gpu", "lane", "workgroup", "activity", "flag", "has", "needs", "since_ps", "holds_slot"
+)
 
 LOGS = {"spans": SPAN, "transfers": TRANSFER, "arrivals": ARRIVAL}

@@ -97,11 +97,17 @@ class Result(ResultFile):
 
     @cached_property
     def transfers(self) -> "DataFrame":
-        """A row for each write, flow and read reply. One that never arrived has no arrival."""
-        sent = _frame(self.keyed("transfers")).rename(columns={"gpu": "from", "peer": "to"})
-        arrived = _frame(self.keyed("arrivals")).rename(columns={"gpu": "to", "peer": "from"})
-        both = sent.merge(arrived.astype({"arrived_ps": "Int64"}), how="left")
-        return both.assign(flag=_named(both["flag"], self.flag_name), is_read=both["is_read"] > 0)
+        """A row for each write, flow and read. One that never arrived has no arrival."""
+        arrived = (
+            _frame(self.keyed("arrivals")).drop(columns="gpu").rename(columns={"issuer": "gpu"})
+        )
+        rows = _frame(self.keyed("transfers")).merge(
+            arrived.astype({"arrived_ps": "Int64"}), how="left"
+        )
+        rows["is_read"], rows["flag"] = rows["is_read"] > 0, _named(rows["flag"], self.flag_name)
+        rows.insert(0, "from", rows["peer"].where(rows["is_read"], rows["gpu"]))
+        rows.insert(1, "to", rows["gpu"].where(rows["is_read"], rows["peer"]))
+        return rows.drop(columns=["gpu", "peer"])
 
     def link_id(self, source: str, target: str) -> int:
         """The first link between two nodes, such as `link_id("gpu0", "switch0")`."""
@@ -141,6 +147,17 @@ class Result(ResultFile):
         values = bin_ramps(ramps, np.searchsorted(ids, ramps["id"]), len(ids), edges_ps)
         times = pandas.Index(edges_ps[:-1], name="start_ps")
         return pandas.DataFrame(values.T, times, pandas.Index(ids, name=kind))
+
+    def window_ps(self, start: Any = 0, end: Any = None) -> tuple[int, int]:
+        start_ps = self._time_ps(start)
+        return start_ps, max(start_ps + 1, self.end_ps if end is None else self._time_ps(end))
+
+    def notable_gpus(self, most: int = 8) -> list[int]:
+        """All GPUs if there are few; else the first, and those that computed or waited most."""
+        busy = self.gpus[self.gpus.any(axis=1)]
+        ranked = (busy[name].nlargest(most).index for name in ("compute_ps", "wait_ps"))
+        chosen = [*busy.index[:1], *(gpu for pair in zip(*ranked, strict=True) for gpu in pair)]
+        return sorted(list(dict.fromkeys([*chosen, *busy.index[:most]]))[:most])
 
     def _ids(self, kind: str, ids: Any) -> np.ndarray | None:
         if ids is None:

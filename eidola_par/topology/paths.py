@@ -39,6 +39,11 @@ def walk(
         flows, at = flows[at != target], at[at != target]
 
 
+def check_paths(topology: Topology, sources: np.ndarray, targets: np.ndarray) -> None:
+    for _ in walk(topology, 0, sources, targets, 0):
+        pass
+
+
 def unloaded_ps(
     topology: Topology, seed: int, sources: np.ndarray, targets: np.ndarray, tags: Any
 ) -> np.ndarray:

@@ -16,7 +16,6 @@ _PHASES = {"all_reduce": 2, "all_gather": 1, "reduce_scatter": 1, "alltoall": 1}
 _SLICE_BYTES = 512 << 10  # a slot of NCCL's Simple protocol
 _LEAST_CHANNEL_BYTES = 32 << 10  # NCCL drops channels below 512 threads x 64 B each
 _MOST_CHANNELS = 32
-_MOST_SAMPLED_PEERS = 64
 
 
 @dataclass
@@ -69,6 +68,8 @@ class Collective:
 
     @classmethod
     def of(cls, builder: Builder, op: str, algorithm: str, gpus: tuple[int, ...]) -> "Collective":
+        if len(gpus) < 2:
+            raise SettingError("this step needs at least two GPUs", "gpus")
         group = builder.shared(_group, gpus)
         if algorithm == "auto":
             algorithm = "direct" if group.is_mesh or op in ("alltoall", "sendrecv") else "ring"
@@ -107,16 +108,24 @@ class Collective:
             expect(members[0], members, size_bytes, calls, steady=self.group.is_mesh)
         elif self.op == "reduce":
             expect(members, members[0], size_bytes, calls, steady=self.group.is_mesh)
-        elif count > 1:
-            shifts = np.linspace(1, count - 1, min(count - 1, _MOST_SAMPLED_PEERS)).round()
-            targets = members[(np.arange(count) + shifts.astype(int)[:, None]) % count]
-            each = calls * _PHASES[self.op] * (count - 1) / len(shifts)
-            expect(members, targets, size_bytes // count, each, steady=self.group.is_mesh)
+        else:
+            each = calls * _PHASES[self.op]
+            self.builder.expect_all_pairs(members, size_bytes // count, each, self.group.is_mesh)
+
+    def prepare(self, size_bytes: int, calls: int) -> int:
+        """Declares some calls and their traffic, and returns the number of the first."""
+        self.expect(size_bytes, calls)
+        members = len(self.group.members)
+        return self.builder.calls(self.op, self.algorithm, size_bytes, members, count=calls)
+
+    def run(self, code: Routine, call: Operand, size_bytes: int, position: Operand) -> None:
+        """Makes one call from another routine, and waits for it."""
+        address, channels = self.group.address, self.channels(size_bytes)
+        code.fork(self.routine.number, call, size_bytes, address, position, channels, 1)
+        code.join()
 
 
 def collective_step(builder: Builder, step: CollectiveStep, gpus: np.ndarray) -> np.ndarray:
-    if len(gpus) < 2:
-        raise SettingError("a collective needs at least two GPUs", "gpus")
     if step.root is not None:
         if step.op not in ROOTED:
             raise SettingError(f"this has no effect: {step.op} has no root", "root")
@@ -124,9 +133,8 @@ def collective_step(builder: Builder, step: CollectiveStep, gpus: np.ndarray) ->
             raise SettingError(f"GPU {step.root} is not among this step's GPUs", "root")
         gpus = np.roll(gpus, -gpus.tolist().index(step.root))
     collective = Collective.of(builder, step.op, step.algorithm, tuple(gpus.tolist()))
-    collective.expect(step.size_bytes, step.repeat)
     size = step.size_bytes
-    call = builder.calls(step.op, collective.algorithm, size, len(gpus), count=step.repeat)
+    call = collective.prepare(size, step.repeat)
     return lanes(
         gpus, collective.routine, call, size, collective.group.address, np.arange(len(gpus)),
         collective.channels(size), step.repeat,

@@ -24,11 +24,23 @@ def program_step(builder: Builder, step: ProgramStep, gpus: np.ndarray) -> np.nd
             if outside := set(lane.gpu) - positions.keys():
                 raise SettingError(f"GPU {min(outside)} is not among this step's GPUs", "gpu")
             own = np.array([positions[gpu] for gpu in lane.gpu])
-            writer = _LaneWriter(builder, lane.name or f"lane {index}", gpus, members, own)
-            writer.block(lane.ops, [], Counter(), 1)
+            name = lane.name or f"lane {index}"
+            writer = _LaneWriter(builder, name, gpus, members, own)
+            writer.block(lane.ops, [], Counter(), lane.workgroups or 1)
+            if "occupancy" in lane.model_fields_set and not lane.workgroups:
+                raise SettingError("this has an effect only with workgroups", "occupancy")
         except SettingError as error:
             raise error.under("lanes", index) from None
-        started.append(lanes(gpus[own], writer.code, own))
+        if lane.workgroups:
+            shares = builder.shares(gpus[own], lane.occupancy)
+            launcher = builder.routine(4, f"launcher of {name}")
+            position, workgroups, share, routine = launcher.arguments
+            with launcher.loop(0, workgroups) as workgroup:
+                launcher.dispatch(workgroup, share, routine, position)
+            call = (own, lane.workgroups, shares, writer.code.number)
+            started.append(lanes(gpus[own], launcher, *call))
+        else:
+            started.append(lanes(gpus[own], writer.code, own))
     return np.concatenate(started)
 
 
@@ -69,6 +81,10 @@ class _LaneWriter:
         code, builder, own = self.code, self.builder, self.gpus[self.own]
         if op.compute:
             code.compute(op.compute.time_ps, builder.label(op.compute.label))
+        elif op.load or op.store:
+            builder.in_detail(own)
+            label = builder.label("load" if op.load else "store")
+            code.compute(0, label, op.load or 0, op.store or 0)
         elif op.write:
             peer, peers = self._peer(op.write.peer, "write", "to")
             flag = builder.flag(op.write.flag) if op.write.flag else NO_FLAG

@@ -13,6 +13,7 @@ ARGUMENTS = 6
 OPERANDS = 1 + ARGUMENTS
 NO_FLAG = -1
 NO_LABEL = -1
+SHARES_PER_UNIT = 1 << 20  # work-groups of any occupancy take whole shares of a compute unit
 
 # Flags below the first are numbered by the builder; the rest belong to reads and to collectives.
 FIRST_READ_FLAG = 1 << 29
@@ -34,33 +35,59 @@ class Op(IntEnum):
     DIVIDE = 3  # rounds down
     MODULO = 4
     MINIMUM = 5
-    LOAD = 6  # register, index into the constants
-    NOW = 7  # register
-    SKIP_UNLESS_LESS = 8  # x, y, instructions to skip (or to go back)
-    HOLD = 9  # picoseconds, activity, label
-    WRITE = 10  # peer, bytes, flag, tag; the tag tells flows apart for ECMP
-    READ = 11  # peer, bytes, unused, tag; blocks until the data is back
-    SIGNAL = 12  # peer, flag, delay; raises a flag with no traffic
-    WAIT = 13  # flag, count; reads the flag in memory as `gpu.sync` says
-    AWAIT = 14  # flag, count; a dependency that hardware resolves at no cost
-    FORGET = 15  # flag; frees it
-    DRAIN = 16  # until this lane's writes have left the GPU
-    FORK = 17  # routine, arguments
-    JOIN = 18  # until the forked lanes have ended
-    MARK = 19  # since, activity, label; logs a span that ends now
-    END = 20
+    DISTANCE = 6
+    LOAD = 7  # register, index into the constants
+    NOW = 8  # register
+    DRAW = 9  # register, distribution, key; the same key on the same GPU draws the same
+    SKIP_UNLESS_LESS = 10  # x, y, instructions to skip (or to go back)
+    HOLD = 11  # picoseconds, activity
+    COMPUTE = 12  # picoseconds, label, bytes read, bytes written; ends when both are done
+    WRITE = 13  # peer, bytes, flag, tag; the tag tells flows apart for ECMP
+    READ = 14  # peer, bytes, whether to block until the data is back
+    SIGNAL = 15  # peer, flag, delay; raises a flag with no traffic
+    WAIT = 16  # flag, count; reads the flag in memory as `gpu.sync` says
+    AWAIT = 17  # flag, count; a dependency that hardware resolves at no cost
+    FORGET = 18  # flag; frees it
+    DRAIN = 19  # until this lane's writes have left the GPU
+    OCCUPY = 20  # shares of a compute unit, work-group; waits for them, for the next fork
+    FORK = 21  # routine, arguments
+    JOIN = 22  # until the forked lanes have ended
+    MARK = 23  # since, activity, label; logs a span that ends now
+    END = 24
 
 
 class Activity(IntEnum):
-    """What a lane is doing. The first six are logged as spans."""
+    """What a lane is doing. Those up to STEP are logged as spans."""
 
     COMPUTE = 0
     HOST = 1
     WAIT = 2
     COLLECTIVE = 3
     READ = 4
-    STEP = 5
-    OVERHEAD = 6
-    AWAIT = 7
-    DRAIN = 8
-    JOIN = 9
+    DISPATCH = 5  # waiting for a compute unit
+    STEP = 6
+    OVERHEAD = 7
+    AWAIT = 8
+    DRAIN = 9
+    JOIN = 10
+
+
+class Family(IntEnum):
+    UNIFORM = 0
+    NORMAL = 1
+    LOGNORMAL = 2
+    EXPONENTIAL = 3
+    PARETO = 4
+    SAMPLES = 5
+
+
+# `spread` is the standard deviation over the mean. Samples are a run of the program's samples.
+DISTRIBUTION = np.dtype(
+    [("family", "i8"), ("mean", "f8"), ("spread", "f8"), ("first", "i8"), ("count", "i8")],
+    align=True,
+)
+
+# Compute on a GPU takes `factor` times as long between two times. A GPU's rows do not overlap.
+SLOWDOWN = np.dtype(
+    [("gpu", "i8"), ("from_ps", "i8"), ("until_ps", "i8"), ("factor", "f8")], align=True
+)

@@ -9,10 +9,20 @@ import numpy as np
 from eidola_par.config.settings import Settings
 from eidola_par.errors import SettingError
 from eidola_par.topology.graph import Topology
-from eidola_par.workload.isa import ARGUMENTS, INSTRUCTION, NO_LABEL, ROUTINE
+from eidola_par.workload.isa import (
+    ARGUMENTS,
+    DISTRIBUTION,
+    FIRST_READ_FLAG,
+    INSTRUCTION,
+    NO_LABEL,
+    ROUTINE,
+    SHARES_PER_UNIT,
+    Family,
+)
 from eidola_par.workload.routine import Routine
 
 MOST_CALLS = 1 << 23
+_MOST_SAMPLED_PEERS = 64
 
 # Messages that a workload expects to send; `count` of them, or a sample that stands for as many.
 # `steady` ones follow each other over links that their collective does not otherwise use.
@@ -43,13 +53,18 @@ class Program:
     constants: np.ndarray
     roots: np.ndarray  # GPU and routine of the lane that runs each stream
     labels: list[str]
-    flag_names: dict[int, int]  # flag to label
+    flags: np.ndarray  # those with names: the flag, its label, and whether the user named it
     calls: np.ndarray
     traffic: np.ndarray
     signals: np.ndarray  # source, target and delay of each control signal between GPUs
     overlaps: bool  # whether steps or streams can send at the same time
     notes: list[str]
     recorded_ps: dict[int, int]  # by step, for traces
+    detailed: np.ndarray  # by GPU: whether its memory and compute units are simulated
+    distributions: np.ndarray
+    samples: np.ndarray
+    jitter: int | None  # the distribution that scales each compute
+    slowdowns: np.ndarray
 
 
 @dataclass
@@ -67,8 +82,12 @@ class Builder:
         self._constant_count = self._call_count = self._flag_count = 0
         self._labels: dict[str, int] = {}
         self._flag_names: dict[int, int] = {}
+        self._users_flags: set[int] = set()
         self._calls: list[tuple[tuple[Any, ...], int]] = []
         self._shared: dict[Hashable, Any] = {}
+        self._distributions: list[tuple[Any, ...]] = []
+        self._samples = [np.zeros(0)]
+        self.detailed = np.zeros(self.topology.gpus, bool)
         self.traffic = [np.zeros(0, TRAFFIC)]
         self.signals = [np.zeros((0, 3), np.int64)]
 
@@ -96,7 +115,9 @@ class Builder:
 
     def flag(self, name: str) -> int:
         """The flag that users call by this name, in any step."""
-        return self.shared(Builder.private_flag, name)
+        flag = self.shared(Builder.private_flag, name)
+        self._users_flags.add(flag)
+        return flag
 
     def private_flag(self, name: str) -> int:
         flag = self.unnamed_flags(1)
@@ -105,7 +126,38 @@ class Builder:
 
     def unnamed_flags(self, count: int) -> int:
         self._flag_count += count
+        if self._flag_count > FIRST_READ_FLAG:
+            raise SettingError(f"past the limit of {FIRST_READ_FLAG:,} flags in a run")
         return self._flag_count - count
+
+    def distribution(self, family: Family, mean: float, spread: float) -> int:
+        """Numbers a distribution for routines to `draw` from. Each has its own random stream."""
+        self._distributions.append((family, mean, spread, 0, 0))
+        return len(self._distributions) - 1
+
+    def sampled(self, samples: np.ndarray) -> int:
+        first = sum(map(len, self._samples))
+        self._samples.append(samples)
+        self._distributions.append((Family.SAMPLES, 1, 0, first, len(samples)))
+        return len(self._distributions) - 1
+
+    def in_detail(self, gpus: np.ndarray) -> np.ndarray:
+        """Asks for work-group detail on some GPUs, and returns which of them get it."""
+        chosen = self.settings.simulation.detailed_gpus
+        self.detailed[gpus] = True if chosen is None else np.isin(gpus, chosen)
+        return self.detailed[gpus]
+
+    def shares(self, gpus: np.ndarray, occupancy: int) -> np.ndarray:
+        """What a work-group takes of a compute unit on each GPU: nothing without detail."""
+        limited = self.settings.system.gpu.compute_units is not None
+        return self.in_detail(gpus) * limited * (SHARES_PER_UNIT // occupancy)
+
+    def existing(self, gpus: tuple[int, ...] | None, *key: str | int) -> np.ndarray:
+        """The GPUs that a setting names, or all."""
+        if gpus and max(gpus) >= self.topology.gpus:
+            cause = f"there is no GPU {max(gpus)}: the system has {self.topology.gpus}"
+            raise SettingError(cause, *key)
+        return np.arange(self.topology.gpus) if gpus is None else np.array(gpus, np.int64)
 
     def calls(self, op: str, algorithm: str, size_bytes: int, group_size: int, **more: int) -> int:
         """Numbers `count` calls of a collective, and returns the first."""
@@ -125,9 +177,18 @@ class Builder:
         rows = np.zeros(columns[0].size, TRAFFIC)
         for name, column in zip(TRAFFIC.names or (), columns, strict=True):
             rows[name] = column.ravel()
-        self.traffic.append(rows[rows["source"] != rows["target"]])
+        self.traffic.append(rows[(rows["source"] != rows["target"]) & (rows["count"] > 0)])
 
-    def finish(self, roots: np.ndarray) -> Program:
+    def expect_all_pairs(
+        self, gpus: np.ndarray, size_bytes: int, count: Any, steady: bool = False
+    ) -> None:
+        """`count` messages from each GPU to each other, sampled if there are many."""
+        peers = len(gpus) - 1
+        shifts = np.linspace(1, peers, min(peers, _MOST_SAMPLED_PEERS)).round().astype(int)
+        targets = gpus[(np.arange(len(gpus)) + shifts[:, None]) % len(gpus)]
+        self.expect(gpus, targets, size_bytes, count * peers / max(len(shifts), 1), steady=steady)
+
+    def finish(self, roots: np.ndarray, jitter: int | None, slowdowns: np.ndarray) -> Program:
         code: list[list[int]] = []
         routines = np.zeros(len(self._routines), ROUTINE)
         for routine in self._routines:
@@ -137,10 +198,13 @@ class Builder:
         instructions = np.zeros(len(rows), INSTRUCTION)
         instructions["code"], instructions["from_registers"] = rows[:, 0], rows[:, 1]
         instructions["operands"] = rows[:, 2:]
+        named = [(*pair, pair[0] in self._users_flags) for pair in self._flag_names.items()]
+        flags = np.array(named, np.int64).reshape(-1, 3)
         calls = np.array([row for row, _ in self._calls], CALL)
         return Program(
             instructions, routines, np.concatenate(self._constants), roots, list(self._labels),
-            self._flag_names, calls.repeat([count for _, count in self._calls]),
+            flags, calls.repeat([count for _, count in self._calls]),
             np.concatenate(self.traffic), np.concatenate(self.signals), self.overlaps, self.notes,
-            self.recorded_ps,
+            self.recorded_ps, self.detailed, np.array(self._distributions, DISTRIBUTION),
+            np.concatenate(self._samples), jitter, slowdowns,
         )  # fmt: skip

@@ -1,7 +1,7 @@
 """Writes eidolon programs from Python expressions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -63,6 +63,10 @@ def load(index: Operand) -> Value:
     return _Formula(Op.LOAD, index)
 
 
+def draw(distribution: int, key: Operand) -> Value:
+    return _Formula(Op.DRAW, distribution, key)
+
+
 def minimum(left: Operand, right: Operand) -> Value:
     return _Formula(Op.MINIMUM, left, right)
 
@@ -97,32 +101,42 @@ class Routine:
         test[4] = len(self.code) - start
         self._used = used
 
+    def when_equal(self, left: Value, right: Operand) -> AbstractContextManager[None]:
+        return self.when_less(_Formula(Op.DISTANCE, left, right), 1)
+
+    @contextmanager
+    def while_less(self, left: Operand, right: Operand) -> Iterator[None]:
+        top = len(self.code)
+        with self.when_less(left, right):
+            yield
+            self._emit(Op.SKIP_UNLESS_LESS, 0, 0, top - len(self.code) - 1)
+
     @contextmanager
     def loop(self, first: Operand, end: Operand, stride: Operand = 1) -> Iterator[Register]:
         used = self._used
         index = self.let(first)
-        end = self.let(end) if isinstance(end, _Formula) else end
-        top = len(self.code)
-        with self.when_less(index, end):
+        with self.while_less(index, self.let(end) if isinstance(end, _Formula) else end):
             yield index
             self.assign(index, index + stride)
-            self._emit(Op.SKIP_UNLESS_LESS, 0, 0, top - len(self.code) - 1)
         self._used = used
 
-    def compute(self, time_ps: Operand, label: Operand = NO_LABEL) -> None:
-        self._emit(Op.HOLD, time_ps, Activity.COMPUTE, label)
+    def compute(
+        self, time_ps: Operand, label: Operand = NO_LABEL, read_bytes: Operand = 0,
+        written_bytes: Operand = 0,
+    ) -> None:  # fmt: skip
+        self._emit(Op.COMPUTE, time_ps, label, read_bytes, written_bytes)
 
     def hold(self, time_ps: Operand, activity: Activity = Activity.OVERHEAD) -> None:
         if time_ps != 0:
-            self._emit(Op.HOLD, time_ps, activity, NO_LABEL)
+            self._emit(Op.HOLD, time_ps, activity)
 
     def write(
         self, peer: Operand, size_bytes: Operand, flag: Operand = NO_FLAG, tag: Operand = 0
     ) -> None:
         self._emit(Op.WRITE, peer, size_bytes, flag, tag)
 
-    def read(self, peer: Operand, size_bytes: Operand, tag: Operand = 0) -> None:
-        self._emit(Op.READ, peer, size_bytes, NO_FLAG, tag)
+    def read(self, peer: Operand, size_bytes: Operand, blocks: bool = True) -> None:
+        self._emit(Op.READ, peer, size_bytes, blocks)
 
     def signal(self, flag: Operand, peer: Operand = GPU, delay_ps: Operand = 0) -> None:
         self._emit(Op.SIGNAL, peer, flag, delay_ps)
@@ -141,6 +155,11 @@ class Routine:
 
     def fork(self, routine: Operand, *arguments: Operand) -> None:
         self._emit(Op.FORK, routine, *arguments)
+
+    def dispatch(self, workgroup: Operand, shares: Operand, *call: Operand) -> None:
+        """Forks a work-group, once a compute unit has room for it."""
+        self._emit(Op.OCCUPY, shares, workgroup)
+        self.fork(*call)
 
     def join(self) -> None:
         self._emit(Op.JOIN)

@@ -39,7 +39,15 @@ def test_a_deadlock_says_who_waits_for_what(simulate):
     figures = summary(simulate(system(2), stuck))
     assert figures["status"] == "deadlock"
     assert figures["blocked"] == [
-        {"gpu": 0, "lane": "lane 0", "flag": "a", "has": 1, "needs": 2, "since_us": 3}
+        {
+            "gpu": 0,
+            "lane": "lane 0",
+            "workgroup": None,
+            "flag": "a",
+            "has": 1,
+            "needs": 2,
+            "since_us": 3,
+        }
     ]
 
 

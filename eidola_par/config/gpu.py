@@ -1,0 +1,63 @@
+"""The `system.gpu` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from eidola_par.config.fields import AnyCase, Count, Flops, Frequency, Rate, Section, Size, Time
+
+IDEAL_CYCLE_PS = 1000
+
+# The keys of `sync` that each mode uses.
+SYNC_KEYS = {
+    "spin": ("poll",),
+    "backoff": ("poll", "max_poll"),
+    "monitor": ("wake_latency", "wake", "wake_on", "capacity", "log_poll"),
+}
+
+
+class Sync(Section):
+    given_mode: Annotated[Literal["spin", "backoff", "monitor"], AnyCase] | None = Field(
+        default=None, alias="mode"
+    )
+    poll_ps: Time = Field(default=100_000, alias="poll", ge=1)
+    max_poll_ps: Time | None = Field(default=None, alias="max_poll")
+    wake_ps: Time = Field(default=0, alias="wake_latency")
+    wake: Annotated[Literal["all", "one"], AnyCase] = "all"
+    wake_on: Annotated[Literal["condition", "write"], AnyCase] = "condition"
+    capacity: Count | None = None
+    log_poll_ps: Time = Field(default=1_000_000, alias="log_poll", ge=1)
+
+    @property
+    def mode(self) -> str:
+        return self.given_mode or ("spin" if "poll_ps" in self.model_fields_set else "monitor")
+
+    @property
+    def longest_poll_ps(self) -> int:
+        return (self.max_poll_ps or 16 * self.poll_ps) if self.mode == "backoff" else self.poll_ps
+
+
+class Memory(Section):
+    bytes_per_s: Rate | None = Field(default=None, alias="bandwidth")
+    latency_ps: Time = Field(default=0, alias="latency", le=10**13)
+    line_bytes: Size = Field(default=64, alias="line", ge=1, le=1 << 16)
+
+
+class Gpu(Section):
+    clock_hz: Frequency | None = Field(default=None, alias="clock")
+    compute_units: Count | None = Field(default=None, le=1 << 16)
+    flops_per_s: Flops | None = Field(default=None, alias="flops")
+    memory: Memory = Field(default_factory=Memory)
+    sync: Sync = Field(default_factory=Sync)
+    kernel_launch_ps: Time = Field(default=0, alias="kernel_launch")
+    launch_ps: Time = Field(default=0, alias="collective_launch")
+    step_ps: Time = Field(default=0, alias="collective_step")
+
+    @property
+    def edge_ps(self) -> int:
+        """The GPU acts at multiples of this time."""
+        return round(1e12 / self.clock_hz) if self.clock_hz else 1
+
+    @property
+    def cycle_ps(self) -> int:
+        return self.edge_ps if self.clock_hz else IDEAL_CYCLE_PS

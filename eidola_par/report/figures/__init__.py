@@ -1,0 +1,1 @@
+"""Each figure, drawn once for the report, notebooks and papers."""
