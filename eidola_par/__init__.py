@@ -4,18 +4,31 @@ from eidola_par.api import (
     check,
     diff,
     examples,
+    export,
     init,
     load,
     percentiles,
     run,
-    save_profile,
     summary,
     sweep,
+    write_report,
 )
 from eidola_par.errors import InputError, RunError
 from eidola_par.version import __version__
 
 __all__ = [
-    "InputError", "RunError", "__version__", "check", "diff", "examples", "init", "load",
-    "percentiles", "run", "save_profile", "summary", "sweep",
+    "InputError",
+    "RunError",
+    "__version__",
+    "check",
+    "diff",
+    "examples",
+    "export",
+    "init",
+    "load",
+    "percentiles",
+    "run",
+    "summary",
+    "sweep",
+    "write_report",
 ]  # fmt: skip

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from eidola_par.engine.launch import usable_cores
 from eidola_par.errors import InputError, suggest
-from eidola_par.results.destination import replacing
+from eidola_par.results.destination import make_folder, replacing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from eidola_par.config.document import Config
-    from eidola_par.results.reader import Result
+    from eidola_par.report.run import Run
 
 StrPath = str | os.PathLike[str]
 
@@ -57,7 +57,7 @@ def check(
 def run(
     config: "Config", output: StrPath | None = None, *, ranks: int | None = None,
     overrides: Mapping[str, Any] | None = None, max_wall: str | None = None, progress: bool = False,
-) -> "Result":  # fmt: skip
+) -> "Run":  # fmt: skip
     """Simulates a YAML file, or a mapping of the same shape, and opens the result.
 
     `ranks` starts that many processes. Under mpiexec or srun, every rank calls this function.
@@ -96,36 +96,66 @@ def percentiles(table: "DataFrame") -> "DataFrame":
     return sweep.percentiles(table)
 
 
-def save_profile(result: "StrPath | Result", path: StrPath) -> None:
-    """Writes what each GPU sent, for a `profile` step or for `isolate`."""
-    from eidola_par.report.profile import write_profile
+def write_report(
+    result: "StrPath | Run", path: StrPath | None = None, *, against: "StrPath | Run | None" = None
+) -> Path:
+    """Writes a self-contained HTML report, by default beside the result; `against` is a second run."""
+    from eidola_par.report.page import render_report
 
-    with replacing(Path(path), ".csv") as draft:
-        write_profile(_opened(result), draft)
+    runs: list[Any] = [_opened(run) for run in (result, against) if run is not None]
+    path = Path(path or runs[0].path.with_suffix(".html"))
+    with replacing(path, ".html") as draft:
+        draft.write_text(render_report(runs), "utf-8")
+    return path
 
 
-def load(path: StrPath) -> "Result":
+def export(result: "StrPath | Run", format: str, path: StrPath) -> None:
+    """Writes a `perfetto` trace, a folder of `csv` tables, or what each GPU sent as a `profile`."""
+    run, path, format = _opened(result), Path(path), format.lower()
+    if format == "perfetto":
+        from eidola_par.report.perfetto import write_perfetto
+
+        zipped = path.suffix.lower() == ".gz"
+        with replacing(path, ".gz" if zipped else ".json") as draft:
+            write_perfetto(run, draft, zipped)
+    elif format == "profile":
+        from eidola_par.report.profile import write_profile
+
+        with replacing(path, ".csv") as draft:
+            write_profile(run, draft)
+    elif format == "csv":
+        from eidola_par.report.tables import write_tables
+
+        make_folder(path)
+        write_tables(run, path)
+    else:
+        raise InputError(
+            f"unknown format {format!r}; {suggest(format, ('perfetto', 'csv', 'profile'))}"
+        )
+
+
+def load(path: StrPath) -> "Run":
     """Opens a result file. Tables are read when they are asked for."""
-    from eidola_par.results.reader import Result
+    from eidola_par.report.run import Run
 
-    return Result(path)
+    return Run(path)
 
 
-def summary(result: "StrPath | Result") -> dict[str, Any]:
+def summary(result: "StrPath | Run") -> dict[str, Any]:
     """What `eidola summary --json` prints."""
     from eidola_par.report.summary import summarise
 
     return summarise(_opened(result))
 
 
-def diff(first: "StrPath | Result", second: "StrPath | Result") -> list[str]:
+def diff(first: "StrPath | Run", second: "StrPath | Run") -> list[str]:
     """What differs between two results, a line for each; nothing if they are identical."""
     from eidola_par.report.diff import differences
 
     return differences(_opened(first), _opened(second))
 
 
-def _opened(result: "StrPath | Result") -> "Result":
+def _opened(result: "StrPath | Run") -> "Run":
     return load(result) if isinstance(result, str | os.PathLike) else result
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from eidola_par import critical_path
 from eidola_par.engine.ranks import Ranks
 from eidola_par.plan import Plan
 from eidola_par.results import layout
-from eidola_par.results.store import RowStore
+from eidola_par.results.store import RowStore, open_segments
 from eidola_par.results.writer import Writer, has_parallel_hdf5
 from eidola_par.version import __version__
 from eidola_par.workload.isa import Activity
@@ -28,6 +29,8 @@ class Ending:
     call_times: dict[str, np.ndarray]
     step_times: dict[str, np.ndarray]
     has_all_transfers: bool
+    matrix: np.ndarray
+    last_cause: int
     wall: dict[str, float] = field(default_factory=dict)
 
 
@@ -59,7 +62,7 @@ def write_result(
         end_ps=ending.end_ps, interval_ps=ending.interval_ps, gpus=topology.gpus,
         cycle_ps=plan.settings.system.gpu.cycle_ps, fidelity=plan.resolution.fidelity,
         activities=[activity.name.lower() for activity in Activity],
-        has_all_transfers=int(ending.has_all_transfers),
+        gpus_a_row=plan.resolution.gpus_a_row, has_all_transfers=int(ending.has_all_transfers),
     )  # fmt: skip
     writer.whole("topology/nodes", _table(name=_texts(topology.names), **_columns(topology.nodes)))
     writer.whole("topology/links", topology.links)
@@ -74,14 +77,24 @@ def write_result(
         **ending.step_times,
     ))  # fmt: skip
     for name, dtype in (layout.LOGS | {"blocked": layout.BLOCKED}).items():
-        writer.keyed(name, dtype, store.parts(name), topology.gpus)
+        writer.keyed(name, dtype, store.take(name), topology.gpus)
     for kind, count in (("link", len(topology.links)), ("gpu", topology.gpus)):
         totals = dict(ending.link_totals) if kind == "link" else {}
         for name in layout.COUNTERS[kind]:
-            parts = store.parts(table := f"counters/{kind}/{name}")
+            parts = store.take(table := f"counters/{kind}/{name}")
             writer.keyed(table, layout.RAMP, parts, count)
             totals[name] = ranks.combine(_totals(parts, count, table))
         writer.whole(f"totals/{kind}", _table(**totals))
+        if kind == "link":
+            writer.whole(
+                "critical_path", _critical_path(plan, ending, store, ranks, totals["busy_ps"])
+            )
+    source, target = ending.matrix.nonzero()
+    width = plan.resolution.gpus_a_row
+    matrix = _table(
+        source=source * width, target=target * width, bytes=ending.matrix[source, target]
+    )
+    writer.whole("traffic", matrix)
 
     wall = ending.wall | {"write_s": time.perf_counter() - began_s}
     slowest = ranks.combine(np.array(list(wall.values())), "MAX").tolist()
@@ -92,6 +105,23 @@ def write_result(
         notes=plan.notes, wall=dict(zip(wall, slowest, strict=True)),
     )  # fmt: skip
     writer.close()
+
+
+def _critical_path(
+    plan: Plan, ending: Ending, store: RowStore, ranks: Ranks, busy_ps: np.ndarray
+) -> np.ndarray:
+    if ending.status != "complete" or not plan.resolution.finds_critical_path or not ending.end_ps:
+        return np.zeros(0, layout.PATH)
+    if ranks.size > 1:
+        store.spill("causes")
+    segments = ranks.deal([store.segments["causes"]] + [[]] * (ranks.size - 1))
+
+    def find() -> np.ndarray:
+        parts = store.take("causes") + open_segments([s for own in segments[1:] for s in own])
+        chain = critical_path.follow(parts, plan.topology.gpus, ending.last_cause)
+        return critical_path.split(chain, ending.end_ps, plan.topology, plan.settings.seed, busy_ps)
+
+    return ranks.on_first(find)
 
 
 def _totals(parts: list[np.ndarray], count: int, table: str) -> np.ndarray:

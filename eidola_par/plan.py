@@ -14,6 +14,7 @@ from eidola_par.config.settings import Experiment, Settings, read_experiment
 from eidola_par.config.units import format_size
 from eidola_par.errors import SettingError
 from eidola_par.models.resolution import Resolution, choose_resolution
+from eidola_par.results.layout import CAUSE
 from eidola_par.topology.build import build_topology
 from eidola_par.topology.graph import Topology
 from eidola_par.topology.partition import EDGE, Partition, partition
@@ -40,6 +41,12 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         notes = self.topology.notes + self.program.notes
+        if self.settings.output.critical_path is None and not self.resolution.finds_critical_path:
+            size = format_size(self.load.traffic["count"].sum() * CAUSE.itemsize)
+            notes.append(
+                f"The critical path was not traced, as that needs {size} of scratch space; "
+                "output.critical_path: true does so."
+            )
         if idle := self.partition.idle_ranks:
             ranks = len(self.partition.load)
             notes.append(f"{idle} of {ranks} ranks are idle: the system splits no further.")

@@ -21,6 +21,7 @@ from eidola_par.models.setup import Share, build_share
 from eidola_par.output import Ending, write_result
 from eidola_par.plan import Plan, make_plan
 from eidola_par.results.destination import Destination
+from eidola_par.results.layout import NO_CAUSE
 from eidola_par.results.store import RowStore
 
 
@@ -134,6 +135,7 @@ def _finish(
 
     links = np.zeros((2, len(plan.topology.links)), np.int64)
     links[:, share.link_ids] = s.ports["packets"], s.ports["wire_bytes"]
+    last_causes = s.gpus["end_cause"][s.gpus["end_ps"] == end_ps]
     how = {"first_entry_ps": "MIN", "last_entry_ps": "MAX", "last_exit_ps": "MAX", "exits": "SUM"}
     return Ending(
         status, end_ps, harvest.interval_ps(share),
@@ -141,5 +143,7 @@ def _finish(
         link_totals=dict(zip(("packets", "wire_bytes"), ranks.combine(links), strict=True)),
         call_times={name: ranks.combine(s.call_times[name], op) for name, op in how.items()},
         step_times={name: ranks.combine(s.step_times[name], op) for name, op in how.items()},
+        matrix=ranks.combine(s.matrix).reshape(plan.resolution.matrix_rows, -1),
+        last_cause=int(ranks.combine(np.array([last_causes.max(initial=NO_CAUSE)]), "MAX")[0]),
         has_all_transfers=not ranks.combine(np.array([s.run["unlogged"]]))[0],
     )  # fmt: skip

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import eidola_par
+from analysis import post_processing
 from tests import traces
 from tests.helpers import ROOT
 
@@ -34,3 +35,9 @@ def test_python_runs(tmp_path, monkeypatch, capsys, code):
     eidola_par.run(eidola_par.init("all-reduce")[0], overrides={"workload.0.size": "64KiB"}).close()
     exec(code, {})
     assert capsys.readouterr().out
+
+
+def test_the_worked_example(tmp_path, capsys):
+    post_processing.main(tmp_path / "use.png")
+    assert "congestion" in capsys.readouterr().out
+    assert (tmp_path / "use.png").exists()

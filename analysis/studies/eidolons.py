@@ -18,7 +18,7 @@ def main() -> None:
             ],
         }
         full = study.run(config)
-        eidola_par.save_profile(full, profile := study.folder / "sent.csv")
+        eidola_par.export(full, "profile", profile := study.folder / "sent.csv")
         alone = study.run(config, {"isolate": {"gpus": [0], "path": profile}})
         assert alone.gpus.loc[0].equals(full.gpus.loc[0])
         for name, result in zip(costs, (alone, full), strict=True):

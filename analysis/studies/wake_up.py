@@ -22,7 +22,7 @@ POLLERS = [1, 1000, 2000, 4000, 6000, 8000]
 def sweep_delays(study: Study) -> dict:
     """GPU 0 alone, against the recorded writes of its peers."""
     profile = study.folder / "sent.csv"
-    eidola_par.save_profile(study.run(GEMV, {"output.detail": True}), profile)
+    eidola_par.export(study.run(GEMV, {"output.detail": True}), "profile", profile)
     return {
         name: [
             study.run(GEMV, {

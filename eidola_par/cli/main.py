@@ -111,7 +111,7 @@ def run(
         stream = sys.stdout if result.status == "complete" else sys.stderr
         print(text.summary_text(api.summary(result)), f"Wrote {result.path}", sep="\n", file=stream)
         if profile and result.status == "complete":
-            api.save_profile(result, profile)
+            api.export(result, "profile", profile)
     raise typer.Exit(EXIT_STATUS[result.status])
 
 
@@ -159,6 +159,31 @@ def diff(
     lines = api.diff(first, second)
     print(text.printable("\n".join(lines)) or "The results are identical.")
     raise typer.Exit(1 if lines else 0)
+
+
+@app.command()
+def report(
+    result: ResultFile,
+    other: Annotated[
+        Path | None, typer.Argument(metavar="[OTHER.h5]", help="A run to compare with.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Beside the result by default.")
+    ] = None,
+) -> None:
+    """Explains a result, or compares two, in one HTML file that works offline."""
+    print(f"Wrote {api.write_report(result, output, against=other)}")
+
+
+@app.command()
+def export(
+    result: ResultFile,
+    format: Annotated[str, typer.Option(help="perfetto, csv (a folder) or profile.")],
+    output: Annotated[Path, typer.Option("-o", "--output")],
+) -> None:
+    """Writes a result for other tools."""
+    api.export(result, format, output)
+    print(f"Wrote {output}")
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ from eidola_par.config.fingerprint import fingerprint
 from eidola_par.config.settings import read_experiment
 from eidola_par.errors import InputError, RunError
 from eidola_par.report.summary import summarise
+from eidola_par.results.destination import make_folder
 from eidola_par.results.file import ResultFile
 
 if TYPE_CHECKING:
@@ -98,10 +99,7 @@ class Sweep:
             points.append(point)
         if all(point.refusal for point in points):
             raise InputError(points[0].refusal)
-        try:
-            (folder / "points").mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot write here: {error.strerror}", folder) from error
+        make_folder(folder / "points")
         return cls(folder, [key for key in grid if key != "seed"], points)
 
     def pending(self) -> list[Point]:

@@ -47,6 +47,7 @@ class Isolation(Section):
 class Output(Section):
     interval: Annotated[int | str, BeforeValidator(_interval)] = "auto"
     detail: bool = False
+    critical_path: bool | None = None
     writer: Annotated[Literal["auto", "serial", "mpio"], AnyCase] = "auto"
 
 

@@ -91,11 +91,25 @@ class Server(Fabric):
     gpus: GpuCount | None = None
 
 
+class LinkChange(Section):
+    start: Name = Field(alias="from")
+    end: Name = Field(default="*", alias="to")
+    bytes_per_s: Rate | None = Field(default=None, alias="bandwidth")
+    latency_ps: Latency | None = Field(default=None, alias="latency")
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> "LinkChange":
+        if not (self.bytes_per_s or self.latency_ps):
+            raise ValueError("give a bandwidth or a latency")
+        return self
+
+
 class System(Section):
     gpus: GpuCount | None = None
     gpu: Gpu = Field(default_factory=Gpu)
     node: Server | None = None
     network: Fabric | None = None
+    links: list[LinkChange] = Field(default_factory=list, max_length=1000)
 
     @model_validator(mode="after")
     def _has_a_fabric(self) -> "System":

@@ -2,11 +2,13 @@
 
 from eidola_par.engine.calendar import post
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import copy_record
 from eidola_par.engine.pools import BURST
 from eidola_par.engine.state import Record, State
-from eidola_par.models import chance, flags, lanes, memory, nic, waits
+from eidola_par.models import causes, chance, flags, lanes, memory, nic, waits
 from eidola_par.models.meters import Log, charge_gpu, log_row
-from eidola_par.models.records import Kind, Mark
+from eidola_par.models.records import Inlet, Kind, Mark
+from eidola_par.results.layout import Effect
 from eidola_par.workload.isa import (
     ARGUMENTS,
     FIRST_READ_FLAG,
@@ -29,6 +31,7 @@ def _operand(s: State, row: int, instruction: Record, place: int) -> int:
 def run_lane(s: State, row: int, now_ps: int) -> None:
     lane = s.lanes[row]
     s.run["end_ps"] = max(s.run["end_ps"], now_ps)
+    _extend_thread(s, row, now_ps)
     finish_activity(s, lane, now_ps)
     if lane["shares"] and not lane["placed"] and not lanes.occupy(s, row, now_ps):
         return  # it gave up its place to sleep
@@ -48,6 +51,18 @@ def run_lane(s: State, row: int, now_ps: int) -> None:
         else:
             return
     lanes.wake(s, row, now_ps)
+
+
+@inlined
+def _extend_thread(s: State, row: int, now_ps: int) -> None:
+    lane, thread = s.lanes[row], s.threads[row]
+    if lane["activity"] == Activity.COMPUTE:
+        thread["compute_ps"] += now_ps - lane["since_ps"]
+    elif lane["activity"] == Activity.HOST:
+        thread["host_ps"] += now_ps - lane["since_ps"]
+    elif lane["activity"] == Activity.SCHEDULE:  # nothing since the lane's start set this time
+        copy_record(thread, s.birth_threads[row])
+        thread["host_ps"] += now_ps - lane["born_ps"]
 
 
 @inlined
@@ -97,9 +112,9 @@ def _act(s: State, row: int, instruction: Record, a: int, b: int, c: int, now_ps
         if a != s.gpus[lane["gpu"]]["id"]:
             nic.issue(s, row, a, b, c, d, 0, now_ps)
         elif c != NO_FLAG:
-            _signal(s, a, c, now_ps)
+            _signal(s, row, a, c, 0, now_ps, 0)
     elif op == Op.SIGNAL:
-        _signal(s, a, b, now_ps + c)
+        _signal(s, row, a, b, d, now_ps, c)
     elif op == Op.FORGET:
         flags.forget(s, lane["gpu"], a)
     elif op == Op.FORK:
@@ -127,11 +142,21 @@ def _read(s: State, row: int, peer_id: int, size_bytes: int, blocks: int, now_ps
 
 
 @compiled
-def _signal(s: State, gpu_id: int, flag: int, time_ps: int) -> None:
-    # Signals of one instant run in the order of their flags; those of one flag commute.
-    address = s.addresses[gpu_id]
-    event = post(s, address["unit"], address["inlet"], flag, time_ps)
-    event["kind"], event["flag"] = Kind.SIGNAL, flag
+def _signal(
+    s: State, row: int, peer_id: int, flag: int, order: int, now_ps: int, delay_ps: int
+) -> None:
+    own_id, address = s.gpus[s.lanes[row]["gpu"]]["id"], s.addresses[peer_id]
+    serial = causes.log(s, row, Effect.SIGNAL, peer_id, 0, 0, now_ps)
+    inlet = address["inlet"]
+    if peer_id == own_id:
+        inlet, order = inlet + Inlet.SIGNALS, serial
+    event = post(s, address["unit"], inlet, order, now_ps + delay_ps)
+    event["kind"], event["flag"], event["origin_id"], event["serial"] = (
+        Kind.SIGNAL,
+        flag,
+        own_id,
+        serial,
+    )
 
 
 @compiled

@@ -1,11 +1,14 @@
 """The life of a lane: starting, waking, holding a compute unit, and ending."""
 
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import copy_record
 from eidola_par.engine.pools import give, take
 from eidola_par.engine.state import Record, State
+from eidola_par.models import causes
 from eidola_par.models.port import post_to_gpu
 from eidola_par.models.records import NONE, Inlet, Kind
 from eidola_par.models.wire import next_sequence
+from eidola_par.results.layout import NO_CAUSE, Effect
 from eidola_par.workload.isa import NO_LABEL, REGISTERS, Activity
 
 
@@ -17,12 +20,16 @@ def spawn(s: State, gpu_row: int, routine_number: int, parent_row: int, now_ps: 
     lane["parent"], lane["order"] = parent_row, next_sequence(s.gpus[gpu_row])
     lane["children"] = lane["unsent"] = lane["needs"] = lane["shares"] = lane["placed"] = 0
     lane["name"], lane["quiet"], lane["workgroup"] = routine["label"], routine["quiet"], NONE
+    lane["born_ps"] = now_ps
+    causes.release(s.threads[row], NO_CAUSE, now_ps)
     if parent_row != NONE:
         parent = s.lanes[parent_row]
+        copy_record(s.threads[row], s.threads[parent_row])
         parent["children"] += 1
         lane["quiet"] |= parent["quiet"]
         if routine["label"] == NO_LABEL:
             lane["name"] = parent["name"]
+    copy_record(s.birth_threads[row], s.threads[row])
     s.registers[row * REGISTERS] = s.gpus[gpu_row]["id"]
     begin(lane, Activity.OVERHEAD, NO_LABEL, now_ps)
     wake(s, row, now_ps)
@@ -44,13 +51,18 @@ def wake(s: State, row: int, time_ps: int) -> None:
 @inlined
 def end(s: State, row: int, now_ps: int) -> None:
     lane = s.lanes[row]
-    vacate(s, lane, now_ps)
+    vacate(s, row, now_ps)
     lane["alive"] = 0
     give(s.free_lanes, row)
-    if lane["parent"] != NONE:
+    if lane["parent"] == NONE:
+        gpu = s.gpus[lane["gpu"]]
+        serial = causes.log(s, row, Effect.END, gpu["id"], 0, 0, now_ps)
+        causes.may_be_last(gpu, causes.cause_id(gpu["id"], serial), now_ps)
+    else:
         parent = s.lanes[lane["parent"]]
         parent["children"] -= 1
         if parent["children"] == 0 and parent["activity"] == Activity.JOIN:
+            copy_record(s.threads[lane["parent"]], s.threads[row])
             wake(s, lane["parent"], now_ps)
 
 
@@ -74,8 +86,9 @@ def occupy(s: State, row: int, now_ps: int) -> bool:
 
 
 @compiled
-def vacate(s: State, lane: Record, now_ps: int) -> None:
+def vacate(s: State, leaving_row: int, now_ps: int) -> None:
     """Frees a lane's shares for those that queue, first come first served."""
+    lane = s.lanes[leaving_row]
     if not lane["placed"]:
         return
     gpu = s.gpus[lane["gpu"]]
@@ -89,6 +102,7 @@ def vacate(s: State, lane: Record, now_ps: int) -> None:
         gpu["first_queued"] = s.lanes[row]["next_waiter"]
         gpu["free_shares"] -= s.lanes[row]["shares"]
         s.lanes[row]["placed"] = 1
+        copy_record(s.threads[row], s.threads[leaving_row])
         wake(s, row, now_ps)
 
 

@@ -4,8 +4,20 @@ from eidola_par.engine.calendar import NEVER_PS, has_event, next_unit, open_wind
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import prefetch
 from eidola_par.engine.state import Record, State
-from eidola_par.models import eidolon, lanes, memory, meters, nic, port, switch, trains, waits
+from eidola_par.models import (
+    causes,
+    eidolon,
+    lanes,
+    memory,
+    meters,
+    nic,
+    port,
+    switch,
+    trains,
+    waits,
+)
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind
+from eidola_par.results.layout import NO_CAUSE
 
 _BUSY = 16  # events in a bucket
 _PORTS_IN_CACHE = 1024
@@ -73,7 +85,9 @@ def _handle_at_gpu(s: State, event: Record) -> None:
     elif kind == Kind.MEMORY:
         memory.end_accesses(s, gpu_row, now_ps)
     else:
-        waits.add_to_flag(s, gpu_row, int(event["flag"]), 1 if kind == Kind.SIGNAL else 0, now_ps)
+        is_new = kind == Kind.SIGNAL
+        cause = causes.cause_id(event["origin_id"], event["serial"]) if is_new else NO_CAUSE
+        waits.add_to_flag(s, gpu_row, int(event["flag"]), cause, now_ps)
 
 
 @compiled

@@ -25,6 +25,7 @@ class Log(IntEnum):
     TRANSFERS = 1
     ARRIVALS = 2
     RAMPS = 3
+    CAUSES = 4
 
 
 _accrued = inlined(ramps.accrued)

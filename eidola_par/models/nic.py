@@ -1,16 +1,16 @@
 """A GPU's side of the fabric: cuts transfers into trains, and takes delivery."""
 
-from eidola_par.engine.calendar import SEQUENCE_MASK
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import quotient
 from eidola_par.engine.pools import give, take
 from eidola_par.engine.state import Record, State
-from eidola_par.models import lanes, memory, trains, waits
+from eidola_par.models import causes, lanes, memory, trains, waits
 from eidola_par.models.meters import Log, charge_gpu, log_row
 from eidola_par.models.port import offer, post_to_gpu
 from eidola_par.models.records import NONE, Inlet, Kind, Mark
 from eidola_par.models.switch import mix, route
 from eidola_par.models.wire import duration_ps, packet_wire_bytes, payload_bytes, return_credit
-from eidola_par.results.layout import GpuCounter
+from eidola_par.results.layout import Effect, GpuCounter
 from eidola_par.workload.isa import NO_FLAG, Activity
 
 
@@ -22,16 +22,21 @@ def issue(
     """Starts a lane's write, or the request of its read."""
     lane = s.lanes[lane_row]
     gpu = s.gpus[lane["gpu"]]
-    row = _new_transfer(s, lane["gpu"], peer_id, size_bytes, flag, tag, gpu["serial"], marks)
+    is_read = marks == Mark.REQUEST
+    effect = Effect.READ if is_read else Effect.WRITE
+    serial = causes.log(s, lane_row, effect, peer_id, size_bytes, tag, now_ps)
+    row = _new_transfer(s, lane["gpu"], peer_id, size_bytes, flag, tag, serial, marks)
+    own, other = (quotient(gpu["id"], s.run["gpus_a_row"]), quotient(peer_id, s.run["gpus_a_row"]))
+    source, target = (other, own) if is_read else (own, other)
+    s.matrix[source * s.run["matrix_rows"] + target] += size_bytes
     if lane["quiet"]:
         s.run["unlogged"] = 1
     else:
         s.outgoing[row]["marks"] |= Mark.LOGGED
         entry = log_row(s, Log.TRANSFERS, s.transfers)
-        entry["gpu"], entry["serial"], entry["peer"] = gpu["id"], gpu["serial"], peer_id
+        entry["gpu"], entry["serial"], entry["peer"] = gpu["id"], serial, peer_id
         entry["bytes"], entry["flag"], entry["tag"] = size_bytes, flag, tag
-        entry["is_read"], entry["issued_ps"] = marks == Mark.REQUEST, now_ps
-    gpu["serial"] = (gpu["serial"] + 1) & SEQUENCE_MASK
+        entry["is_read"], entry["issued_ps"] = is_read, now_ps
     _send(s, lane["gpu"], lane_row, row, now_ps)
 
 
@@ -131,6 +136,8 @@ def _retire(s: State, row: int, now_ps: int) -> None:
         lane = s.lanes[lane_row]
         lane["unsent"] -= 1
         if lane["unsent"] == 0 and lane["activity"] == Activity.DRAIN:
+            cause = causes.cause_id(s.gpus[lane["gpu"]]["id"], s.outgoing[row]["serial"])
+            causes.release(s.threads[lane_row], cause, now_ps)
             lanes.wake(s, lane_row, now_ps)
 
 
@@ -162,10 +169,12 @@ def land(s: State, train: Record) -> None:
         row = _new_transfer(s, gpu_row, origin_id, size_bytes, flag, 0, train["serial"], marks)
         _send(s, gpu_row, NONE, row, now_ps)
         return
+    issuer_id = int(train["target_id"]) if train["marks"] & Mark.REPLY else origin_id
+    cause = causes.cause_id(issuer_id, train["serial"])
+    causes.may_be_last(s.gpus[gpu_row], cause, now_ps)
     if train["marks"] & Mark.LOGGED:
         entry = log_row(s, Log.ARRIVALS, s.arrivals)
-        entry["gpu"] = train["target_id"]
-        entry["issuer"] = train["target_id"] if train["marks"] & Mark.REPLY else origin_id
+        entry["gpu"], entry["issuer"] = train["target_id"], issuer_id
         entry["serial"], entry["arrived_ps"] = train["serial"], now_ps
     if flag != NO_FLAG:
-        waits.add_to_flag(s, gpu_row, flag, 1, now_ps)
+        waits.add_to_flag(s, gpu_row, flag, cause, now_ps)

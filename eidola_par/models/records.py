@@ -35,10 +35,12 @@ class Mark(IntEnum):
 class Inlet(IntEnum):
     """A GPU's own inlets follow the ports'. At one instant, events run in this order."""
 
-    SIGNALS = 0
-    MEMORY = 1
-    LANES = 2
-    PORTS = 3
+    OUTSIDE = 0  # starts, and other GPUs' signals
+    SIGNALS = 1
+    RELEASES = 2
+    MEMORY = 3
+    LANES = 4
+    PORTS = 5
 
 
 INLETS_PER_GPU = len(Inlet)
@@ -104,7 +106,7 @@ LAST_TRAIN = words(
 NODE = words("id", "first_rule", "last_rule", "salt", "cuts", "first_port", "end_port")
 GPU = words(
     "id", "unit", "sequence", "serial", "draws", "first_slowdown", "end_slowdown",
-    "free_shares", "first_queued", "last_queued", "monitored",
+    "free_shares", "first_queued", "last_queued", "monitored", "end_ps", "end_cause",
 )  # fmt: skip
 MEMORY = np.dtype(
     [(name, "f8") for name in ("byte_ps", "served_bytes", "inbound_bytes", "lost_ps")]
@@ -123,17 +125,20 @@ TRANSFER = words(
     "gpu", "next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane"
 )
 
-FLAG = words("key", "next", "count", "first_waiter", "last_waiter", "woken_ps")
+FLAG = words("key", "next", "count", "first_waiter", "last_waiter", "woken_ps", "cause")
 LANE = words(
     "alive", "gpu", "order", "pc", "parent", "children", "unsent", "name", "quiet",
     "activity", "label", "since_ps", "needs", "wakes_at", "next_waiter",
     "watch", "polls", "lost_ps", "least_ps", "reads", "writes", "workgroup", "shares", "placed",
+    "born_ps",
 )  # fmt: skip
+THREAD = words("cause", "released_ps", "compute_ps", "host_ps")
+
 # Of a step, or of a call of a collective.
 CALL_TIMES = words("first_entry_ps", "last_entry_ps", "last_exit_ps", "exits")
 
 RUN = words(
     "channels_per_port", "edge_ps", "limit_ps", "jitter", "line_bytes", "memory_latency_ps",
     "poll_ps", "longest_poll_ps", "wake_ps", "wakes_one", "wakes_on_write", "monitor_capacity",
-    "log_poll_ps", "overran", "unlogged", "end_ps", "settled", "reach_ps",
+    "log_poll_ps", "overran", "unlogged", "logs_causes", "matrix_rows", "gpus_a_row", "end_ps", "settled", "reach_ps",
 )  # fmt: skip

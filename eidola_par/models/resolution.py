@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from eidola_par.config.settings import Settings
+from eidola_par.results.layout import MOST_MATRIX_ROWS
 from eidola_par.topology.graph import Topology
 from eidola_par.topology.routes import wire_bytes
 from eidola_par.workload.load import Load
 
 FINEST_INTERVAL_PS = 1000  # an automatic interval is this times a power of two
+MOST_LOGGED_MESSAGES = 30_000_000  # for the critical path: 2 GB of scratch space
 
 _CHEAP_PACKET_HOPS = 30e6  # a few seconds
 _AFFORDABLE_TRAIN_HOPS = 30e6
@@ -27,6 +29,9 @@ class Resolution:
     fixed_interval_ps: int  # 0 for the automatic interval
     bins: int
     doublings: int  # of the finest automatic interval, to start from
+    finds_critical_path: bool
+    gpus_a_row: int  # of the traffic matrix
+    matrix_rows: int
 
 
 def choose_resolution(
@@ -52,7 +57,14 @@ def choose_resolution(
     doublings = int(at_least_ps / bins / FINEST_INTERVAL_PS).bit_length()
     fixed = {"auto": 0, "1cycle": settings.system.gpu.cycle_ps}
     fixed_ps = fixed[interval] if isinstance(interval, str) else interval
-    return Resolution(train_packets, fidelity, fixed_ps, bins, doublings)
+    finds_path = settings.output.critical_path
+    if finds_path is None:
+        finds_path = bool(load.traffic["count"].sum() <= MOST_LOGGED_MESSAGES)
+    gpus_a_row = 1 << ((topology.gpus - 1) // MOST_MATRIX_ROWS).bit_length()
+    matrix_rows = -(-topology.gpus // gpus_a_row)
+    return Resolution(
+        train_packets, fidelity, fixed_ps, bins, doublings, finds_path, gpus_a_row, matrix_rows
+    )
 
 
 def _train_packets(links: np.ndarray, load: Load, overlaps: bool) -> np.ndarray:

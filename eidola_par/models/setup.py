@@ -26,7 +26,12 @@ _POOLS = {
     "free_outgoing": {"outgoing": (records.TRANSFER, 1)},
     "free_flags": {"flags": (records.FLAG, 1)},
     "free_accesses": {"accesses": (records.ACCESS, 1), "access_trains": (records.EVENT, 1)},
-    "free_lanes": {"lanes": (records.LANE, 1), "registers": (np.dtype("i8"), REGISTERS)},
+    "free_lanes": {
+        "lanes": (records.LANE, 1),
+        "registers": (np.dtype("i8"), REGISTERS),
+        "threads": (records.THREAD, 1),
+        "birth_threads": (records.THREAD, 1),
+    },
 }
 
 
@@ -79,7 +84,7 @@ def build_share(
         **calendar.allocate(
             records.EVENT, where.unit[inlet_nodes], width_ps, len(partition.neighbours[rank])
         ),
-        run=_parameters(settings, program, channels_per_port),
+        run=_parameters(settings, program, resolution, channels_per_port),
         **_ports(topology, where, resolution, channels_per_port),
         **_routes(topology, where, settings.seed),
         **_eidolons(settings, program, where),
@@ -90,13 +95,15 @@ def build_share(
     )  # fmt: skip
     roots = program.roots[partition.owner[program.roots[:, 0]] == rank]
     state.inbox = starts = zeros(max(len(roots), MARGIN), records.EVENT)
-    starts["inlet"][: len(roots)] = where.first_inlet[roots[:, 0]] + Inlet.SIGNALS
+    starts["inlet"][: len(roots)] = where.first_inlet[roots[:, 0]] + Inlet.OUTSIDE
     starts["sequence"][: len(roots)] = starts["row"][: len(roots)] = roots[:, 1]
     starts["kind"], state.calendar["inbox_count"] = Kind.START, len(roots)
     return Share(state, where.link_ids, where.gpu_ids)
 
 
-def _parameters(settings: Settings, program: Program, channels_per_port: int) -> Record:
+def _parameters(
+    settings: Settings, program: Program, resolution: Resolution, channels_per_port: int
+) -> Record:
     gpu = settings.system.gpu
     sync, spins = gpu.sync, gpu.sync.mode != "monitor"
 
@@ -112,7 +119,8 @@ def _parameters(settings: Settings, program: Program, channels_per_port: int) ->
         longest_poll_ps=in_whole_cycles(sync.longest_poll_ps), wake_ps=sync.wake_ps,
         wakes_one=sync.wake == "one", wakes_on_write=sync.wake_on == "write",
         monitor_capacity=min(sync.capacity or calendar.NEVER_PS, calendar.NEVER_PS),
-        log_poll_ps=sync.log_poll_ps,
+        log_poll_ps=sync.log_poll_ps, logs_causes=resolution.finds_critical_path,
+        matrix_rows=resolution.matrix_rows, gpus_a_row=resolution.gpus_a_row,
     )  # fmt: skip
 
 
@@ -183,7 +191,7 @@ def _eidolons(settings: Settings, program: Program, where: _Addressing) -> dict[
     byte_ps = 1e12 / gpu.memory.bytes_per_s if gpu.memory.bytes_per_s else 0.0
     return {
         "gpus": _table(
-            records.GPU, len(ids), id=ids, unit=where.unit[ids], first_queued=NONE,
+            records.GPU, len(ids), id=ids, unit=where.unit[ids], first_queued=NONE, end_cause=layout.NO_CAUSE,
             free_shares=(gpu.compute_units or 0) * SHARES_PER_UNIT,
             first_slowdown=np.searchsorted(slowed, ids),
             end_slowdown=np.searchsorted(slowed, ids, "right"),
@@ -201,7 +209,7 @@ def _eidolons(settings: Settings, program: Program, where: _Addressing) -> dict[
         ),
         "addresses": _table(
             records.ADDRESS, len(inlets), unit=where.unit[: len(inlets)],
-            inlet=inlets + Inlet.SIGNALS,
+            inlet=inlets + Inlet.OUTSIDE,
         ),
         "instructions": program.instructions,
         "routines": program.routines,
@@ -224,6 +232,8 @@ def _meters(where: _Addressing, resolution: Resolution) -> dict[str, Any]:
         ),
         "bins": zeros(bins * count, np.int64),
         "open_ramps": zeros(0 if bins else count, meters.OPEN_RAMP),
+        "matrix": zeros(resolution.matrix_rows**2, np.int64),
+        "causes": zeros(_LOG_ROWS, layout.CAUSE),
         "ramps": zeros(_LOG_ROWS, layout.RAMP),
         **{name: zeros(_LOG_ROWS, dtype) for name, dtype in layout.LOGS.items()},
         "log_counts": zeros(len(meters.Log), np.int64),

@@ -5,11 +5,11 @@ import math
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.pools import BURST
 from eidola_par.engine.state import Record, State
-from eidola_par.models import flags, lanes, memory
+from eidola_par.models import causes, flags, lanes, memory
 from eidola_par.models.meters import charge_gpu
 from eidola_par.models.port import post_to_gpu
 from eidola_par.models.records import NONE, Inlet, Kind, Watch
-from eidola_par.results.layout import GpuCounter
+from eidola_par.results.layout import NO_CAUSE, GpuCounter
 from eidola_par.workload.isa import Activity
 
 
@@ -29,13 +29,14 @@ def wait(s: State, row: int, activity: int, flag: int, count: int, now_ps: int) 
         memory.add_pollers(s, lane["gpu"], 1, now_ps)
         lane["watch"], lane["lost_ps"] = Watch.SPIN, int(s.memories[lane["gpu"]]["lost_ps"])
     elif activity == Activity.WAIT:
-        _sleep(s, lane, entry, now_ps)
+        _sleep(s, lane, entry)
+        lanes.vacate(s, row, now_ps)
     flags.enlist(s, entry, row)
     return False
 
 
 @inlined
-def _sleep(s: State, lane: Record, entry: Record, now_ps: int) -> None:
+def _sleep(s: State, lane: Record, entry: Record) -> None:
     gpu = s.gpus[lane["gpu"]]
     lane["pc"] -= 1  # once awake, it checks its flag again
     lane["watch"] = Watch.LOG
@@ -44,25 +45,26 @@ def _sleep(s: State, lane: Record, entry: Record, now_ps: int) -> None:
         lane["watch"] = Watch.MONITOR
         if s.run["wakes_on_write"]:
             lane["wakes_at"] = entry["count"] + 1
-    lanes.vacate(s, lane, now_ps)
 
 
 @compiled
-def add_to_flag(s: State, gpu_row: int, flag: int, arrivals: int, now_ps: int) -> None:
-    """Counts arrivals on a flag, and wakes the lanes that now have enough."""
+def add_to_flag(s: State, gpu_row: int, flag: int, cause: int, now_ps: int) -> None:
+    """Counts an arrival on a flag, unless there is no cause, and wakes the lanes that now have enough."""
     entry = flags.find(s, gpu_row, flag)
-    entry["count"] += arrivals
+    if cause != NO_CAUSE:
+        entry["count"], entry["cause"] = entry["count"] + 1, cause
     woken = 0
     while (
         entry["first_waiter"] != NONE
         and s.lanes[entry["first_waiter"]]["wakes_at"] <= entry["count"]
     ):
         if woken == BURST:
-            post_to_gpu(s, gpu_row, Inlet.SIGNALS, Kind.RELEASE, now_ps, flag)["flag"] = flag
+            post_to_gpu(s, gpu_row, Inlet.RELEASES, Kind.RELEASE, now_ps, flag)["flag"] = flag
             break
         row = entry["first_waiter"]
         lane = s.lanes[row]
         entry["first_waiter"], lane["needs"] = lane["next_waiter"], 0
+        causes.release(s.threads[row], entry["cause"], now_ps)
         lanes.wake(s, row, _seen_ps(s, lane, entry, now_ps))
         woken += 1
 

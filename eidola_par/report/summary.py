@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eidola_par.report.findings import findings, path_summary
 from eidola_par.results.file import ResultFile
 from eidola_par.workload.isa import Activity
 
@@ -36,6 +37,8 @@ def summarise(result: ResultFile) -> dict[str, Any]:
         "flag_reads": total("flag_reads"),
         "data_reads": total("data_reads"),
         "data_writes": total("data_writes"),
+        "findings": findings(result),
+        "critical_path": path_summary(result),
         "steps": _steps(result),
         "collectives": _collectives(result),
         "traces": _traces(result),
@@ -89,11 +92,9 @@ def _traces(result: ResultFile) -> list[dict[str, Any]]:
 
 
 def _busiest_links(result: ResultFile, totals: np.ndarray) -> list[dict[str, Any]]:
-    links = result.records("topology/links")
     return [
         {
-            "from": result.node_names[links["source"][link]],
-            "to": result.node_names[links["target"][link]],
+            **result.link_ends(link),
             # A run cut short may have committed packets past its end.
             "utilisation": min(1.0, int(totals["busy_ps"][link]) / max(result.end_ps, 1)),
             "payload_bytes": int(totals["payload_bytes"][link]),

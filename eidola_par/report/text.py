@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from eidola_par.config.units import format_size, format_time
+from eidola_par.results.layout import PARTS
 
 _MOST_COLLECTIVES = 12
 _MOST_BLOCKED = 10
@@ -69,13 +70,21 @@ def blocked_text(summary: dict[str, Any]) -> list[str]:
     return lines + [f"  and {counted(more, 'more lane')}"] * (more > 0)
 
 
-def summary_text(summary: dict[str, Any]) -> str:
-    lines = [
+def headline(summary: dict[str, Any]) -> str:
+    return (
         f"{_HEADLINES[summary['status']]} {_time(summary['time_us'])} of simulated time, on "
         f"{counted(summary['gpus'], 'GPU')}."
-    ]
+    )
+
+
+def summary_text(summary: dict[str, Any]) -> str:
+    lines = [headline(summary)]
     if summary["status"] == "deadlock":
         lines += blocked_text(summary)
+    lines += summary["findings"]
+    if path := summary["critical_path"]:
+        parts = sorted(((path[f"{p}_us"], p) for p in PARTS if path[f"{p}_us"]), reverse=True)
+        lines.append(f"Critical path: {', '.join(f'{part} {_time(us)}' for us, part in parts)}.")
     for trace in summary["traces"]:
         lines.append(
             f"Step {trace['step']} (trace): replayed {_time(trace['replayed_us'])}, recorded "

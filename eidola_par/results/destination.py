@@ -48,6 +48,13 @@ class Destination:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make this folder: {error.strerror}", path) from error
+
+
 @contextmanager
 def replacing(path: Path, suffix: str) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` if all goes well."""

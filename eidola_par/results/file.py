@@ -24,8 +24,7 @@ class ResultFile:
         with self._reading():
             if not h5py.is_hdf5(self.path):
                 raise InputError("this is not an Eidola result: it is not HDF5", self.path)
-            # Results never change once named, and some cluster file systems have no locks.
-            self._file = h5py.File(self.path, locking=False)
+            self._file = h5py.File(self.path)
             head = self._file.attrs
             if str(head.get("format")) != layout.FORMAT:
                 raise InputError("this HDF5 file is not an Eidola result", self.path)
@@ -39,6 +38,7 @@ class ResultFile:
             self.gpu_count, self.end_ps, self.interval_ps, self.cycle_ps = (
                 int(head[name]) for name in ("gpus", "end_ps", "interval_ps", "cycle_ps")
             )
+            self.gpus_a_row = int(head["gpus_a_row"])
             self.has_all_transfers = bool(head["has_all_transfers"])
             self.activities: list[str] = json.loads(head["activities"])
             self.run: dict[str, Any] = {
@@ -94,6 +94,17 @@ class ResultFile:
     @cached_property
     def node_names(self) -> list[str]:
         return [name.decode(errors="replace") for name in self.records("topology/nodes")["name"]]
+
+    @cached_property
+    def _link_ends(self) -> np.ndarray:
+        return self.records("topology/links")[["source", "target"]]
+
+    def link_ends(self, link: int) -> dict[str, str]:
+        source, target = self._link_ends[link]
+        return {"from": self.node_names[source], "to": self.node_names[target]}
+
+    def link_name(self, link: int) -> str:
+        return " -> ".join(self.link_ends(link).values())
 
     @cached_property
     def _flags(self) -> dict[int, tuple[int, int]]:

@@ -48,3 +48,27 @@ BLOCKED = _words(
 )
 
 LOGS = {"spans": SPAN, "transfers": TRANSFER, "arrivals": ARRIVAL}
+
+PARTS = ("host", "compute", "serialisation", "propagation", "queueing", "synchronisation")
+PATH = _words(
+    "start_ps", "issued_ps", "end_ps", "gpu", "peer", "bytes", "slowest_link", "busiest_link",
+    *(f"{part}_ps" for part in PARTS),
+)  # fmt: skip
+
+
+class Effect(IntEnum):
+    WRITE = 0
+    READ = 1
+    SIGNAL = 2
+    END = 3
+
+
+# What the critical path is found from; it is not kept. A cause is a GPU and a serial number.
+CAUSE = _words(
+    "gpu", "cause", "released_ps", "issued_ps", "compute_ps", "host_ps", "peer_and_tag",
+    "bytes_and_effect",
+)  # fmt: skip
+ID_BITS = 32
+NO_CAUSE = -1
+
+MOST_MATRIX_ROWS = 512  # of the traffic matrix; beyond, a row stands for several GPUs

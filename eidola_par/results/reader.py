@@ -19,12 +19,19 @@ if TYPE_CHECKING:
 MOST_VALUES = 1 << 28
 
 
+def unit_of(name: str) -> str:
+    units = {"bytes_per_s": "B/s", "byte_ns": "B ns", "_ps": "ps", "bytes": "B"}
+    return next((unit for ending, unit in units.items() if name.endswith(ending)), "1")
+
+
 def _frame(rows: np.ndarray, index: str | None = None) -> "DataFrame":
     import pandas
 
     names = rows.dtype.names or ()
     texts = {n: np.char.decode(rows[n], "utf-8") for n in names if rows.dtype[n].kind == "S"}
-    return pandas.DataFrame({n: texts.get(n, rows[n]) for n in names}).rename_axis(index)
+    frame = pandas.DataFrame({n: texts.get(n, rows[n]) for n in names}).rename_axis(index)
+    frame.attrs["units"] = {name: unit_of(name) for name in names if unit_of(name) != "1"}
+    return frame
 
 
 def _named(numbers: Any, name_of: Callable[[int], str]) -> Any:
@@ -59,7 +66,9 @@ class Result(ResultFile):
         links = links.rename(columns={"payload_bytes": "packet_payload_bytes"})
         links.insert(0, "from", _named(links["source"], self.node_names.__getitem__))
         links.insert(1, "to", _named(links["target"], self.node_names.__getitem__))
-        links = links.join(_frame(self.records("totals/link")))
+        totals = _frame(self.records("totals/link"))
+        links, units = links.join(totals), links.attrs["units"] | totals.attrs["units"]
+        links.attrs["units"] = units
         return links.assign(utilisation=links["busy_ps"] / max(self.end_ps, 1))
 
     @cached_property
@@ -98,16 +107,39 @@ class Result(ResultFile):
     @cached_property
     def transfers(self) -> "DataFrame":
         """A row for each write, flow and read. One that never arrived has no arrival."""
-        arrived = (
-            _frame(self.keyed("arrivals")).drop(columns="gpu").rename(columns={"issuer": "gpu"})
-        )
-        rows = _frame(self.keyed("transfers")).merge(
-            arrived.astype({"arrived_ps": "Int64"}), how="left"
-        )
+        return self.transfers_of(None)
+
+    def transfers_of(self, gpus: Any) -> "DataFrame":
+        """The transfers that some GPUs issued."""
+        ids = self._ids("gpu", gpus)
+        sent = self.keyed("transfers", ids)
+        arrivals = self.keyed("arrivals", np.where(sent["is_read"], sent["gpu"], sent["peer"]))
+        arrivals = arrivals if ids is None else arrivals[np.isin(arrivals["issuer"], ids)]
+        arrived = _frame(arrivals).drop(columns="gpu").rename(columns={"issuer": "gpu"})
+        rows = _frame(sent).merge(arrived.astype({"arrived_ps": "Int64"}), how="left")
         rows["is_read"], rows["flag"] = rows["is_read"] > 0, _named(rows["flag"], self.flag_name)
         rows.insert(0, "from", rows["peer"].where(rows["is_read"], rows["gpu"]))
         rows.insert(1, "to", rows["gpu"].where(rows["is_read"], rows["peer"]))
         return rows.drop(columns=["gpu", "peer"])
+
+    @cached_property
+    def critical_path(self) -> "DataFrame":
+        """The chain that set the end time; empty if the run did not finish or did not trace it."""
+        return _frame(self.records("critical_path"))
+
+    @cached_property
+    def traffic(self) -> "DataFrame":
+        """Payload bytes from each GPU (rows) to each; in large systems, by runs of GPUs."""
+        import pandas
+
+        firsts, rows = np.arange(0, self.gpu_count, self.gpus_a_row), self.records("traffic")
+        matrix = np.zeros((len(firsts), len(firsts)), np.int64)
+        matrix[rows["source"] // self.gpus_a_row, rows["target"] // self.gpus_a_row] = rows["bytes"]
+        frame = pandas.DataFrame(
+            matrix, pandas.Index(firsts, name="from"), pandas.Index(firsts, name="to")
+        )
+        frame.attrs["unit"] = "B"
+        return frame
 
     def link_id(self, source: str, target: str) -> int:
         """The first link between two nodes, such as `link_id("gpu0", "switch0")`."""
@@ -146,17 +178,20 @@ class Result(ResultFile):
         edges_ps = np.minimum(start_ps + width_ps * np.arange(bins + 1), max(start_ps, end_ps))
         values = bin_ramps(ramps, np.searchsorted(ids, ramps["id"]), len(ids), edges_ps)
         times = pandas.Index(edges_ps[:-1], name="start_ps")
-        return pandas.DataFrame(values.T, times, pandas.Index(ids, name=kind))
+        frame = pandas.DataFrame(values.T, times, pandas.Index(ids, name=kind))
+        frame.attrs.update(unit=unit_of(name), interval_ps=width_ps)
+        return frame
 
     def window_ps(self, start: Any = 0, end: Any = None) -> tuple[int, int]:
         start_ps = self._time_ps(start)
         return start_ps, max(start_ps + 1, self.end_ps if end is None else self._time_ps(end))
 
     def notable_gpus(self, most: int = 8) -> list[int]:
-        """All GPUs if there are few; else the first, and those that computed or waited most."""
-        busy = self.gpus[self.gpus.any(axis=1)]
-        ranked = (busy[name].nlargest(most).index for name in ("compute_ps", "wait_ps"))
-        chosen = [*busy.index[:1], *(gpu for pair in zip(*ranked, strict=True) for gpu in pair)]
+        """All GPUs if there are few; else those longest on the critical path, computing or waiting."""
+        busy, path = self.gpus[self.gpus.any(axis=1)], self.critical_path
+        on_path_ps = (path["end_ps"] - path["start_ps"]).groupby(path["gpu"]).sum()
+        times_ps = (on_path_ps, busy["compute_ps"], busy["wait_ps"])
+        chosen = [gpu for own in times_ps for gpu in own[own > 0].nlargest(most // 3).index]
         return sorted(list(dict.fromkeys([*chosen, *busy.index[:most]]))[:most])
 
     def _ids(self, kind: str, ids: Any) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,38 +27,48 @@ def in_key_order(parts: list[np.ndarray]) -> np.ndarray:
     return rows.view(parts[0].dtype).ravel()
 
 
+class Segment(NamedTuple):
+    """Rows of one table, in key order, in a closed file."""
+
+    path: Path
+    start_bytes: int
+    dtype: np.dtype
+    length: int
+
+
+def open_segments(segments: list[Segment]) -> list[np.ndarray]:
+    files = {path: np.memmap(path, np.uint8, "r") for path in {s.path for s in segments}}
+    return [np.frombuffer(files[s.path], s.dtype, s.length, s.start_bytes) for s in segments]
+
+
 class RowStore:
     def __init__(self, folder: Path, rank: int) -> None:
         self._folder, self._rank = folder, rank
         self._fresh: dict[str, list[np.ndarray]] = defaultdict(list)
-        self._segments: dict[str, list[np.ndarray]] = defaultdict(list)
         self._fresh_bytes = self._files = 0
+        self.segments: dict[str, list[Segment]] = defaultdict(list)
 
     def add(self, table: str, rows: np.ndarray) -> None:
-        self._fresh[table].append(rows)
-        self._fresh_bytes += rows.nbytes
+        if len(rows):
+            self._fresh[table].append(rows)
+            self._fresh_bytes += rows.nbytes
         if self._fresh_bytes > MEMORY_BYTES:
-            self._spill()
+            self.spill(*self._fresh)
 
-    def _spill(self) -> None:
-        """One file for all tables, since a mapped file stays open."""
+    def spill(self, *tables: str) -> None:
+        """Moves tables' rows to one new file."""
         path = self._folder / f"rank{self._rank}-{self._files}.segment"
-        places = []
+        self._files += 1
         try:
             with open(path, "wb") as file:
-                while self._fresh:
-                    table, parts = self._fresh.popitem()
-                    rows = in_key_order(parts)
-                    places.append((table, rows.dtype, file.tell(), file.write(rows.data)))
+                for table in self._fresh.keys() & tables:
+                    rows = in_key_order(self._fresh.pop(table))
+                    self.segments[table].append(Segment(path, file.tell(), rows.dtype, len(rows)))
+                    self._fresh_bytes -= file.write(rows.data)
         except OSError as error:
             raise RunError(f"{path}: cannot write: {error.strerror}") from error
-        mapped = np.memmap(path, np.uint8, "r")
-        for table, dtype, start, size_bytes in places:
-            self._segments[table].append(np.asarray(mapped[start : start + size_bytes]).view(dtype))
-        self._fresh_bytes, self._files = 0, self._files + 1
 
-    def parts(self, table: str) -> list[np.ndarray]:
-        """A table's rows so far, oldest part first, each part in key order."""
-        if fresh := self._fresh.pop(table, None):
-            self._segments[table].append(in_key_order(fresh))
-        return self._segments[table]
+    def take(self, table: str) -> list[np.ndarray]:
+        """All of a table's rows, oldest part first, each part in key order."""
+        fresh = self._fresh.pop(table, None)
+        return open_segments(self.segments[table]) + ([in_key_order(fresh)] if fresh else [])

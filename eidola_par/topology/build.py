@@ -10,10 +10,17 @@ from eidola_par.errors import SettingError
 from eidola_par.topology import clos, explicit, mesh
 from eidola_par.topology.graph import Topology, join
 from eidola_par.topology.htsim import TopoFile
+from eidola_par.topology.overrides import change_links
 from eidola_par.topology.routes import wire_bytes
 
 
 def build_topology(experiment: Experiment) -> Topology:
+    topology = _assemble(experiment)
+    change_links(topology, experiment.settings.system.links)
+    return topology
+
+
+def _assemble(experiment: Experiment) -> Topology:
     system = experiment.settings.system
     node = _Blueprint(experiment, "node", system.node) if system.node else None
     network = _Blueprint(experiment, "network", system.network) if system.network else None

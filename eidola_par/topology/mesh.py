@@ -14,5 +14,6 @@ def full_mesh(gpus: int, fabric: Fabric) -> Topology:
     link_to = np.zeros((gpus, gpus, 1), np.int64)
     link_to[low, high, 0] = wiring.connect(low, high, fabric.link, fabric.switch, (0, 0))
     link_to[high, low] = link_to[low, high] + 1
-    wiring.route(np.arange(gpus), 0, gpus, 1, link_to)
+    if gpus > 1:
+        wiring.route(np.arange(gpus), 0, gpus, 1, link_to)
     return wiring.finish()

@@ -8,7 +8,7 @@ from eidola_par.topology.paths import unloaded_ps
 from eidola_par.workload.isa import NO_FLAG
 from eidola_par.workload.matrix import read_matrix
 from eidola_par.workload.program import Builder, lanes, table
-from eidola_par.workload.routine import Routine
+from eidola_par.workload.routine import NOW, Routine
 
 _MOST_SIGNALS = 1 << 25
 
@@ -45,9 +45,10 @@ def flows_step(builder: Builder, step: FlowsStep, gpus: np.ndarray) -> np.ndarra
         towards = source[flow] if key == "send_done_trigger" else host
         seed, tags = builder.settings.seed, flows["id"][flow]
         delay_ps = unloaded_ps(builder.topology, seed, target[flow], towards, tags)
+        order = builder.unnamed_flags(len(flow)) + np.arange(len(flow))  # any unique numbers
         flag = trigger_flags[np.searchsorted(numbers, flows[key][flow])]
         started.append(
-            lanes(target[flow], builder.shared(_relay), done[flow], host, flag, delay_ps)
+            lanes(target[flow], builder.shared(_relay), done[flow], host, flag, delay_ps, order)
         )
         builder.signals.append(table(target[flow], host, delay_ps)[target[flow] != host])
     return np.concatenate(started)
@@ -57,7 +58,7 @@ def _sender(builder: Builder) -> Routine:
     code = builder.routine(6, "flows")
     target, size, tag, done, start, signals = code.arguments  # `start` is a time, or a flag
     with code.when_less(signals, 1):
-        code.hold(start)
+        code.hold_until(NOW + start)
     with code.when_less(0, signals):
         code.depend(start, signals)
     code.write(target, size, done, tag)
@@ -65,8 +66,8 @@ def _sender(builder: Builder) -> Routine:
 
 
 def _relay(builder: Builder) -> Routine:
-    code = builder.routine(4, "triggers")
-    done, host, flag, delay_ps = code.arguments
+    code = builder.routine(5, "triggers")
+    done, host, flag, delay_ps, order = code.arguments
     code.depend(done)
-    code.signal(flag, host, delay_ps)
+    code.signal(flag, host, delay_ps, order)
     return code

@@ -44,7 +44,9 @@ class Op(IntEnum):
     COMPUTE = 12  # picoseconds, label, bytes read, bytes written; ends when both are done
     WRITE = 13  # peer, bytes, flag, tag; the tag tells flows apart for ECMP
     READ = 14  # peer, bytes, whether to block until the data is back
-    SIGNAL = 15  # peer, flag, delay; raises a flag with no traffic
+    SIGNAL = (
+        15  # peer, flag, delay, order among other GPUs' signals; raises a flag, with no traffic
+    )
     WAIT = 16  # flag, count; reads the flag in memory as `gpu.sync` says
     AWAIT = 17  # flag, count; a dependency that hardware resolves at no cost
     FORGET = 18  # flag; frees it
@@ -70,6 +72,7 @@ class Activity(IntEnum):
     AWAIT = 8
     DRAIN = 9
     JOIN = 10
+    SCHEDULE = 11  # until a time that the input sets from the start of the lane
 
 
 class Family(IntEnum):

@@ -74,7 +74,7 @@ def play_rows(code: Routine, first: Operand, end: Operand, start_ps: Operand, re
         if reacts:
             with code.when_less(NO_LABEL, label):
                 code.compute(start_ps + time_ps - NOW, label)
-        code.hold(start_ps + time_ps - NOW)
+        code.hold_until(start_ps + time_ps)
         with code.when_equal(op, RowOp.WRITE):
             code.write(peer, size, flag, tag)
         with code.when_equal(op, RowOp.READ):

@@ -130,6 +130,9 @@ class Routine:
         if time_ps != 0:
             self._emit(Op.HOLD, time_ps, activity)
 
+    def hold_until(self, time_ps: Operand) -> None:
+        self.hold(time_ps - NOW, Activity.SCHEDULE)
+
     def write(
         self, peer: Operand, size_bytes: Operand, flag: Operand = NO_FLAG, tag: Operand = 0
     ) -> None:
@@ -138,8 +141,11 @@ class Routine:
     def read(self, peer: Operand, size_bytes: Operand, blocks: bool = True) -> None:
         self._emit(Op.READ, peer, size_bytes, blocks)
 
-    def signal(self, flag: Operand, peer: Operand = GPU, delay_ps: Operand = 0) -> None:
-        self._emit(Op.SIGNAL, peer, flag, delay_ps)
+    def signal(
+        self, flag: Operand, peer: Operand = GPU, delay_ps: Operand = 0, order: Operand = 0
+    ) -> None:
+        """A signal to another GPU needs an `order` that no other has."""
+        self._emit(Op.SIGNAL, peer, flag, delay_ps, order)
 
     def wait(self, flag: Operand, count: Operand = 1) -> None:
         self._emit(Op.WAIT, flag, count)

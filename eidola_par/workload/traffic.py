@@ -106,7 +106,7 @@ def _sender(builder: Builder, step: TrafficStep, gpus: np.ndarray) -> Routine:
     if step.arrivals != "steady":
         wait_at_random()
     with code.while_less(due_ps, end_ps):
-        code.hold(due_ps - NOW)
+        code.hold_until(due_ps)
         code.assign(key, key + 1)
         target = code.let(peer)
         with code.when_less(peer, 0):

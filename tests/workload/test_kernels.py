@@ -61,7 +61,7 @@ def test_a_target_in_isolation_sees_what_it_saw_in_the_full_run(tmp_path, name, 
         output={"detail": True}, variability={"skew": {"mean": "5us"}},
     )  # fmt: skip
     full = eidola_par.run(config, tmp_path / "full.h5")
-    eidola_par.save_profile(full, tmp_path / "sent.csv")
+    eidola_par.export(full, "profile", tmp_path / "sent.csv")
     config["isolate"] = {"gpus": [0], "path": tmp_path / "sent.csv"}
     alone = eidola_par.run(config, tmp_path / "alone.h5")
     assert alone.status == "complete"
@@ -73,7 +73,9 @@ def test_a_target_in_isolation_sees_what_it_saw_in_the_full_run(tmp_path, name, 
 
 def test_a_profile_needs_every_transfer(simulate, tmp_path):
     with pytest.raises(eidola_par.InputError, match=r"output\.detail"):
-        eidola_par.save_profile(simulate(MI300, collective("all_gather", 64)), tmp_path / "x.csv")
+        eidola_par.export(
+            simulate(MI300, collective("all_gather", 64)), "profile", tmp_path / "x.csv"
+        )
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from eidola_par.config.units import TIME_UNITS_PS
 
 WIDTH_IN = 9.0
+HEAT = "magma_r"
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = COLOURS = (
@@ -37,3 +39,17 @@ def time_unit(longest_ps: float) -> tuple[str, int]:
     """A unit in which times up to this one read well, and its picoseconds."""
     unit = next((u for u in ("s", "ms", "us") if longest_ps >= 2 * TIME_UNITS_PS[u]), "ns")
     return unit, TIME_UNITS_PS[unit]
+
+
+def stacked_bars(
+    axes: Any, names: list[str], layers: list[list[float]], colours: list[str]
+) -> list[Any]:
+    """A horizontal bar for each name, the first on top. Returns each layer's artist."""
+    lefts = np.cumsum(layers, axis=0) - layers
+    drawn = [
+        axes.barh(range(len(names)), layer, left=left, color=colour)
+        for layer, left, colour in zip(layers, lefts, colours, strict=True)
+    ]
+    axes.set_yticks(range(len(names)), [plain(name, 36) for name in names], fontsize=8)
+    axes.invert_yaxis()
+    return drawn

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -12,7 +13,7 @@ from eidola_par.results.reader import Result
 
 ACTIVITY_COLOURS = {
     "compute": style.BLUE, "host": style.GREY, "collective": style.ORANGE, "wait": style.RED,
-    "read": style.GREEN, "dispatch": style.PURPLE,
+    "read": style.GREEN, "dispatch": style.PURPLE, "in flight": style.SKY,
 }  # fmt: skip
 _COLUMNS = 1200
 _MOST_WORKGROUP_ROWS = 160  # of one GPU; more are averaged into bands
@@ -21,7 +22,7 @@ _MOST_WORKGROUP_ROWS = 160  # of one GPU; more are averaged into bands
 def timeline(result: Result, gpus: Any = None, start: Any = 0, end: Any = None) -> Figure:
     """A row for each lane of some GPUs, with a band for a kernel's work-groups."""
     start_ps, end_ps = result.window_ps(start, end)
-    spans = result.spans(result.notable_gpus() if gpus is None else gpus)
+    spans = _spans_and_transfers(result, result.notable_gpus() if gpus is None else gpus)
     spans = spans[
         (spans["activity"] != "step") & (spans["end_ps"] > start_ps) & (spans["start_ps"] < end_ps)
     ]
@@ -45,6 +46,15 @@ def timeline(result: Result, gpus: Any = None, start: Any = 0, end: Any = None) 
     if keys:
         figure.legend(handles=keys, loc="outside upper right", ncols=len(keys), frameon=False)
     return figure
+
+
+def _spans_and_transfers(result: Result, gpus: Any) -> pandas.DataFrame:
+    sent = result.transfers_of(gpus).query("not is_read")
+    flights = pandas.DataFrame({
+        "gpu": sent["from"], "lane": "writes", "workgroup": -1, "activity": "in flight",
+        "start_ps": sent["issued_ps"], "end_ps": sent["arrived_ps"].fillna(result.end_ps).astype(np.int64),
+    })  # fmt: skip
+    return pandas.concat([result.spans(gpus).astype({"lane": str, "activity": str}), flights])
 
 
 def _paint(lane: Any, start_ps: int, end_ps: int) -> np.ndarray:
