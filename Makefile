@@ -3,13 +3,13 @@ PEERS ?= ../shared/peers
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 BIN := .venv/bin
 
-.PHONY: run test lint test-mpio test-install bench clean
+.PHONY: run test lint test-mpio test-cluster test-install bench clean
 
 run: .venv/ready  ## simulate an example on two ranks
 	$(BIN)/eidola run configs/all-reduce.yaml -n 2 -o all-reduce.h5
 
 test: .venv/ready
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -23,6 +23,9 @@ test-mpio: .conda/ready  ## the parallel HDF5 writer, in a conda-forge environme
 	    .conda/bin/python -m mpi4py -m pytest -q -x --only-mpi -p no:cacheprovider \
 	    tests/results/test_mpio.py || exit 1; \
 	done
+
+test-cluster: .venv/ready  ## as root, with Debian's slurm-wlm, munge and iproute2
+	$(BIN)/pytest -m cluster tests/cluster
 
 test-install:  ## install from a wheel and from git, outside the checkout
 	PYTHON=$(PYTHON) bash tests/install.sh

@@ -1,13 +1,15 @@
 """What the commands do, for Python. Each function imports only what it needs."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from eidola_par.config.request import CHECKPOINT_EVERY, Request, parse_wall_s
 from eidola_par.engine.launch import usable_cores
 from eidola_par.errors import InputError, suggest
-from eidola_par.results.destination import make_folder, replacing
+from eidola_par.results.destination import checked_target, make_folder, replacing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -49,44 +51,101 @@ def check(
     config: "Config", *, ranks: int = 1, overrides: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """Validates an experiment, and estimates its size and how it splits over ranks."""
+    from eidola_par.estimate import estimate
     from eidola_par.plan import make_plan
 
-    return make_plan(config, overrides, _checked(ranks)).estimate()
+    return estimate(make_plan(config, overrides, _checked(ranks)))
 
 
 def run(
     config: "Config", output: StrPath | None = None, *, ranks: int | None = None,
-    overrides: Mapping[str, Any] | None = None, max_wall: str | None = None, progress: bool = False,
+    overrides: Mapping[str, Any] | None = None, max_wall: str | None = None,
+    checkpoint_every: str = CHECKPOINT_EVERY, restart: bool = False, progress: bool = False,
 ) -> "Run":  # fmt: skip
     """Simulates a YAML file, or a mapping of the same shape, and opens the result.
 
     `ranks` starts that many processes. Under mpiexec or srun, every rank calls this function.
-    A deadlock or a limit is no exception: see the result's `status`.
+    The run goes on from its checkpoint, if it has one. A deadlock or a limit is no exception:
+    see the result's `status`.
     """
     from eidola_par.cluster.job import Job
-    from eidola_par.config.units import parse_time_ps
 
-    try:
-        max_wall_s = None if max_wall is None else parse_time_ps(max_wall) / 1e12
-    except ValueError as error:
-        raise InputError(f"--max-wall: {error}") from None
-    if output is None:
-        output = ("result" if isinstance(config, Mapping) else Path(config).stem) + ".h5"
-    job = Job(config, Path(output), dict(overrides or {}), max_wall_s, progress)
-    return load(job.run(ranks if ranks is None else _checked(ranks)))
+    request = Request(
+        config if isinstance(config, Mapping) else Path(config), _output_of(config, output),
+        dict(overrides or {}), None if max_wall is None else parse_wall_s(max_wall, "--max-wall"),
+        parse_wall_s(checkpoint_every, "--checkpoint-every"), restart,
+    )  # fmt: skip
+    return load(Job(request, progress).run(ranks if ranks is None else _checked(ranks)))
+
+
+def resume(output: StrPath, **options: Any) -> "Run":
+    """Goes on from a result's last checkpoint, with the settings that it had. Options as for `run`."""
+    from eidola_par.results import checkpoint
+
+    output = Path(os.path.realpath(output))
+    for path in (output, output.with_stem(output.stem.removesuffix(".unfinished"))):
+        if manifest := checkpoint.read_manifest(checkpoint.folder_of(path)):
+            return run(manifest.settings, path, **options)
+    if not output.exists() or (result := load(output)).status == "interrupted":
+        raise InputError("there is no checkpoint to resume from", checkpoint.folder_of(output))
+    return result
+
+
+def submit(
+    config: "Config", output: StrPath | None = None, *, slurm: Sequence[str] = (),
+    setup: Sequence[str] = (), mpi: str | None = None, overrides: Mapping[str, Any] | None = None,
+    checkpoint_every: str = CHECKPOINT_EVERY, dry_run: bool = False,
+) -> str:  # fmt: skip
+    """Submits a Slurm job and returns its id; or, for a dry run, returns its script."""
+    from eidola_par.cluster.slurm import Batch, run_script
+    from eidola_par.plan import make_plan
+
+    parse_wall_s(checkpoint_every, "--checkpoint-every")
+    output = checked_target(_output_of(config, output), ".h5")
+    batch = Batch.beside(output, make_plan(config, overrides).experiment.written)
+    run_script(batch, output, ["--checkpoint-every", checkpoint_every], slurm, setup, mpi)
+    return batch.script if dry_run else batch.submit()
 
 
 def sweep(
     config: "Config", grid: Mapping[str, Sequence[Any]], folder: StrPath, *,
     seeds: int | None = None, overrides: Mapping[str, Any] | None = None,
-    workers: int | None = None, progress: bool = False,
+    workers: int | None = None, part: tuple[int, int] = (1, 1), progress: bool = False,
 ) -> "DataFrame":  # fmt: skip
-    """Runs every combination of some keys' values, and of seeds 1 to `seeds`; a row for each."""
+    """Runs every combination of some keys' values, and of seeds 1 to `seeds`; a row for each.
+
+    `part=(2, 5)` runs only the second of five shares of the points.
+    """
+    from eidola_par.cluster.sweep import Sweep
+
+    if not 1 <= part[0] <= part[1]:
+        raise InputError("a part is I/N, with I from 1 to N")
+    planned = Sweep.plan(config, grid, seeds, Path(folder), overrides or {})
+    workers = usable_cores() if workers is None else _checked(workers)
+    planned.run(planned.pending(*part), workers, progress)
+    return planned.collect()
+
+
+def submit_sweep(
+    config: "Config", grid: Mapping[str, Sequence[Any]], folder: StrPath, *, tasks: int,
+    seeds: int | None = None, overrides: Mapping[str, Any] | None = None,
+    slurm: Sequence[str] = (), setup: Sequence[str] = (), dry_run: bool = False,
+) -> str:  # fmt: skip
+    """As `submit`, for a sweep as an array of `tasks` jobs."""
+    from eidola_par.cluster.slurm import Batch, array_script
     from eidola_par.cluster.sweep import Sweep
 
     planned = Sweep.plan(config, grid, seeds, Path(folder), overrides or {})
-    planned.run(usable_cores() if workers is None else _checked(workers), progress)
-    return planned.collect()
+    batch = Batch.beside(planned.folder / "sweep", planned.shared_settings)
+    axes = [f"{key}={json.dumps(list(values), default=str)[1:-1]}" for key, values in grid.items()]
+    axes += ["--seeds", str(seeds)] if seeds else []
+    array_script(
+        batch, planned.folder, axes, min(_checked(tasks), len(planned.points)), slurm, setup
+    )
+    if dry_run:
+        return batch.script
+    make_folder(planned.folder)
+    return batch.submit()
 
 
 def percentiles(table: "DataFrame") -> "DataFrame":
@@ -153,6 +212,10 @@ def diff(first: "StrPath | Run", second: "StrPath | Run") -> list[str]:
     from eidola_par.report.diff import differences
 
     return differences(_opened(first), _opened(second))
+
+
+def _output_of(config: "Config", output: StrPath | None) -> Path:
+    return Path(output or ("result" if isinstance(config, Mapping) else Path(config).stem) + ".h5")
 
 
 def _opened(result: "StrPath | Run") -> "Run":

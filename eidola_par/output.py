@@ -1,15 +1,18 @@
 """What goes into the result file of a run."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from eidola_par import critical_path
 from eidola_par.engine.ranks import Ranks
+from eidola_par.errors import InputError, RunError
 from eidola_par.plan import Plan
 from eidola_par.results import layout
+from eidola_par.results.destination import move_into_place, unfinished_name
+from eidola_par.results.file import ResultFile
 from eidola_par.results.store import RowStore, open_segments
 from eidola_par.results.writer import Writer, has_parallel_hdf5
 from eidola_par.version import __version__
@@ -23,15 +26,32 @@ class Ending:
     status: str
     end_ps: int
     interval_ps: int
-    events: int
     windows: int
+    tallies: dict[str, np.ndarray]
     link_totals: dict[str, np.ndarray]
-    call_times: dict[str, np.ndarray]
-    step_times: dict[str, np.ndarray]
-    has_all_transfers: bool
-    matrix: np.ndarray
     last_cause: int
-    wall: dict[str, float] = field(default_factory=dict)
+    wall: dict[str, float]
+
+
+def publish(draft: Path, output: Path, status: str) -> Path:
+    """A run that did not finish never replaces one that did."""
+    aside = unfinished_name(output)
+    is_needed = (
+        output.exists() and output.stat().st_size and _status_of(output) in ("complete", None)
+    )
+    path = aside if status != "complete" and is_needed else output
+    move_into_place(draft, path)
+    if path == output and _status_of(aside) == "interrupted":
+        aside.unlink()
+    return path
+
+
+def _status_of(path: Path) -> str | None:
+    try:
+        with ResultFile(path) as result:
+            return result.status
+    except InputError:
+        return None
 
 
 def _table(**columns: np.ndarray) -> np.ndarray:
@@ -62,19 +82,21 @@ def write_result(
         end_ps=ending.end_ps, interval_ps=ending.interval_ps, gpus=topology.gpus,
         cycle_ps=plan.settings.system.gpu.cycle_ps, fidelity=plan.resolution.fidelity,
         activities=[activity.name.lower() for activity in Activity],
-        gpus_a_row=plan.resolution.gpus_a_row, has_all_transfers=int(ending.has_all_transfers),
+        gpus_a_row=plan.resolution.gpus_a_row, has_all_transfers=int(not ending.tallies["run"]["unlogged"][0]),
     )  # fmt: skip
     writer.whole("topology/nodes", _table(name=_texts(topology.names), **_columns(topology.nodes)))
     writer.whole("topology/links", topology.links)
     writer.whole("labels", _texts(program.labels))
     flag, label, is_users = program.flags.T
     writer.whole("flags", _table(flag=flag, label=label, is_users=is_users))
-    writer.whole("collectives", _table(**_columns(program.calls), **ending.call_times))
+    writer.whole(
+        "collectives", _table(**_columns(program.calls), **_columns(ending.tallies["call_times"]))
+    )
     steps = plan.settings.workload
     writer.whole("steps", _table(
         kind=_texts([step.kind for step in steps]), stream=_texts([step.stream for step in steps]),
         recorded_ps=np.array([program.recorded_ps.get(index, -1) for index in range(len(steps))]),
-        **ending.step_times,
+        **_columns(ending.tallies["step_times"]),
     ))  # fmt: skip
     for name, dtype in (layout.LOGS | {"blocked": layout.BLOCKED}).items():
         writer.keyed(name, dtype, store.take(name), topology.gpus)
@@ -89,18 +111,17 @@ def write_result(
             writer.whole(
                 "critical_path", _critical_path(plan, ending, store, ranks, totals["busy_ps"])
             )
-    source, target = ending.matrix.nonzero()
+    traffic = ending.tallies["matrix"].reshape(plan.resolution.matrix_rows, -1)
+    source, target = traffic.nonzero()
     width = plan.resolution.gpus_a_row
-    matrix = _table(
-        source=source * width, target=target * width, bytes=ending.matrix[source, target]
-    )
+    matrix = _table(source=source * width, target=target * width, bytes=traffic[source, target])
     writer.whole("traffic", matrix)
 
     wall = ending.wall | {"write_s": time.perf_counter() - began_s}
     slowest = ranks.combine(np.array(list(wall.values())), "MAX").tolist()
     writer.attributes(
         "run", eidola_version=__version__, settings=plan.experiment.resolved, ranks=ranks.size,
-        writer="mpio" if parallel else "serial", mpi=ranks.library, events=ending.events,
+        writer="mpio" if parallel else "serial", mpi=ranks.library, events=int(ending.tallies["calendar"]["events"][0]),
         windows=ending.windows, train_packets=int(plan.resolution.train_packets.max(initial=1)),
         notes=plan.notes, wall=dict(zip(wall, slowest, strict=True)),
     )  # fmt: skip
@@ -114,7 +135,7 @@ def _critical_path(
         return np.zeros(0, layout.PATH)
     if ranks.size > 1:
         store.spill("causes")
-    segments = ranks.deal([store.segments["causes"]] + [[]] * (ranks.size - 1))
+    segments = ranks.gather(store.segments["causes"])
 
     def find() -> np.ndarray:
         parts = store.take("causes") + open_segments([s for own in segments[1:] for s in own])
@@ -130,5 +151,5 @@ def _totals(parts: list[np.ndarray], count: int, table: str) -> np.ndarray:
         np.add.at(totals, ramps["id"], ramps["amount"])
         roughly += np.bincount(ramps["id"], np.abs(ramps["amount"]), count)
     if (np.abs(roughly - totals) > 2.0**60).any():
-        raise RuntimeError(f"{table} passed 2^63; shorten the run")
+        raise RunError(f"{table} passed 2^63; shorten the run")
     return totals

@@ -1,7 +1,6 @@
 """Everything that is settled before a run: graph, program, partition and fidelity."""
 
 import gc
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,26 +51,6 @@ class Plan:
             notes.append(f"{idle} of {ranks} ranks are idle: the system splits no further.")
         return notes
 
-    def estimate(self) -> dict[str, Any]:
-        """What `check` shows."""
-        lookahead_ps = self.partition.lookahead_ps
-        return {
-            "gpus": self.topology.gpus,
-            "switches": len(self.topology.nodes) - self.topology.gpus,
-            "links": len(self.topology.links),
-            "collective_calls": len(self.program.calls),
-            "payload_bytes": round(self.load.payload_bytes),
-            "packet_hops": round(self.load.hops(1)),
-            "fidelity": self.resolution.fidelity,
-            "train_packets": int(self.resolution.train_packets.max(initial=1)),
-            "events": math.ceil(2 * self.load.hops(self.resolution.train_packets)),
-            "ranks": len(self.partition.load),
-            "lookahead_us": lookahead_ps and lookahead_ps / 1e6,
-            "imbalance": self.partition.imbalance,
-            "cut_share": self.partition.cut_share,
-            "notes": self.notes,
-        }
-
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
@@ -101,7 +80,7 @@ def make_plan(config: Config, overrides: Mapping[str, Any] | None = None, ranks:
             cause = f"the links would carry more than the limit of {format_size(_MOST_BYTES)}"
             raise SettingError(cause, "workload")
     resolution = choose_resolution(settings, topology, load, program.overlaps)
-    split = _split(topology, program, load.link_trains(resolution.train_packets), ranks)
+    split = split_over(topology, program, load.link_trains(resolution.train_packets), ranks)
     return Plan(experiment, topology, program, load, resolution, split)
 
 
@@ -112,7 +91,7 @@ def _require_parallel_hdf5() -> None:
         raise SettingError("this h5py was built without MPI", "output", "writer")
 
 
-def _split(topology: Topology, program: Program, trains: np.ndarray, ranks: int) -> Partition:
+def split_over(topology: Topology, program: Program, trains: np.ndarray, ranks: int) -> Partition:
     links, nodes = topology.links, len(topology.nodes)
     edges = np.zeros(len(links) + len(program.signals), EDGE)
     for name, column, more in zip(

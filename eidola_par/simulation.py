@@ -1,28 +1,34 @@
-"""Runs a plan on the ranks of this job, and writes its result."""
+"""Runs a plan on the ranks of this job, with checkpoints, and writes its result."""
 
+import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from eidola_par.config.document import Config
+from eidola_par import checkpointing
+from eidola_par.config.request import Request
+from eidola_par.config.units import format_time
 from eidola_par.engine import jit
 from eidola_par.engine.launch import on_stop_signals
+from eidola_par.engine.mapped import Mapped
 from eidola_par.engine.ranks import Ranks
-from eidola_par.engine.windows import Outcome, run_windows
-from eidola_par.errors import RunError
+from eidola_par.engine.windows import Windows
+from eidola_par.errors import InputError, RunError
 from eidola_par.models import harvest, loop
-from eidola_par.models.setup import Share, build_share
-from eidola_par.output import Ending, write_result
+from eidola_par.models.setup import build_share
+from eidola_par.output import Ending, publish, write_result
 from eidola_par.plan import Plan, make_plan
-from eidola_par.results.destination import Destination
-from eidola_par.results.layout import NO_CAUSE
+from eidola_par.results import checkpoint
+from eidola_par.results.destination import checked_target
 from eidola_par.results.store import RowStore
+
+_SHARE_OF_WALL_FOR_SAVING, _MOST_FOR_SAVING_S = 0.1, 300
 
 
 class Observer(Protocol):
@@ -35,115 +41,179 @@ class Observer(Protocol):
         """`done` is rank 0's share of its expected events, from 0 to 1."""
 
 
-@dataclass
-class _Stopwatch:
-    seconds: dict[str, float] = field(default_factory=dict)
+def simulate(request: Request, ranks: Ranks, observer: Observer, stop: threading.Event) -> Path:
+    """Returns the result's path. An InputError is raised on every rank; other errors on one."""
+    run = _Simulation(request, ranks, observer, stop)
+    try:
+        with on_stop_signals(stop.set, keyboard=False):  # Ctrl-C need not wait for the set-up
+            run.set_up()
+        with on_stop_signals(stop.set):  # all ranks then stop at the end of one window
+            return run.write(run.play())
+    except OSError as error:
+        cause = error.strerror if error.errno else error
+        raise RunError(
+            f"{request.output}: cannot write the result or its checkpoint: {cause}"
+        ) from error
+    finally:
+        run.leave_folder()
+
+
+class _Simulation:
+    def __init__(
+        self, request: Request, ranks: Ranks, observer: Observer, stop: threading.Event
+    ) -> None:
+        self.request, self.ranks, self.observer, self.stop = request, ranks, observer, stop
+        wall_s = math.inf if request.max_wall_s is None else request.max_wall_s
+        self.deadline_s = time.monotonic() + wall_s
+        self.deadline_s -= min(_SHARE_OF_WALL_FOR_SAVING * wall_s, _MOST_FOR_SAVING_S)
+        self.seconds: Counter[str] = Counter()
+        self.lock: Any = None
+        self.is_over = False
 
     @contextmanager
-    def timing(self, phase: str) -> Iterator[None]:
+    def _timing(self, phase: str) -> Iterator[None]:
         began_s = time.perf_counter()
         yield
-        self.seconds[phase] = self.seconds.get(phase, 0) + time.perf_counter() - began_s
+        self.seconds.update({phase: time.perf_counter() - began_s})
 
-
-def simulate(
-    config: Config, output: Path, overrides: Mapping[str, Any], max_wall_s: float | None,
-    ranks: Ranks, observer: Observer, stop: threading.Event,
-) -> Path:  # fmt: skip
-    """Returns the result's path. An InputError is raised on every rank; other errors on one."""
-    deadline_s = time.monotonic() + (float("inf") if max_wall_s is None else max_wall_s)
-    watch = _Stopwatch()
-    destination = ranks.on_first(lambda: Destination.reserve(output))
-    try:
-        with watch.timing("setup_s"):
-            plan = ranks.on_first(lambda: make_plan(config, overrides, ranks.size))
-            share = build_share(
-                plan.settings, plan.topology, plan.program, plan.partition, plan.resolution,
+    def set_up(self) -> None:
+        ranks = self.ranks
+        with self._timing("setup_s"):
+            self.output, plan, self.manifest = ranks.on_first(self._prepare)
+            self.folder = checkpoint.folder_of(self.output)
+            self.plan: Plan = plan.read() if isinstance(plan, Mapped) else plan
+            plan = self.plan
+            self.share = build_share(
+                plan.settings,
+                plan.topology,
+                plan.program,
+                plan.partition,
+                plan.resolution,
                 ranks.rank,
-            )  # fmt: skip
-        with watch.timing("compile_s"):
-            advance = jit.load(loop.advance, share.state, observer.say)
+            )
+            self.store = RowStore(self.folder, f"rows-{self.manifest.generation}-{ranks.rank}")
+            if self.manifest.generation:
+                checkpointing.restore(self.folder, self.manifest, self.share, self.store, ranks)
+        with self._timing("compile_s"):
+            self.advance = jit.load(loop.advance, self.share.state, self.observer.say)
             ranks.meet()
-        store = RowStore(destination.scratch, ranks.rank)
-        with on_stop_signals(stop.set):  # all ranks then stop at the end of one window
-            with watch.timing("simulate_s"):
-                outcome = _run(
-                    plan, share, advance, store, ranks, observer,
-                    lambda: stop.is_set() or time.monotonic() > deadline_s,
-                )  # fmt: skip
-            began_s = time.perf_counter()
-            ending = _finish(plan, share, advance, store, ranks, outcome)
-            ending.wall = watch.seconds | {"sync_s": outcome.sync_s}
-            try:
-                write_result(destination.draft, plan, ending, store, ranks, began_s)
-                ranks.meet()
-                return ranks.on_first(lambda: destination.publish(ending.status == "complete"))
-            except (OSError, RuntimeError) as error:
-                raise RunError(f"{output}: cannot write the result: {error}") from error
-    finally:
-        destination.clean_up()
 
+    def _prepare(self) -> tuple[Path, Plan | Mapped, checkpoint.Manifest]:
+        """On rank 0: claims the output, and reads all input once."""
+        request, output = self.request, checked_target(self.request.output, ".h5")
+        self.folder = checkpoint.folder_of(output)
+        self.lock = checkpoint.lock(self.folder)
+        plan = make_plan(request.config, request.overrides, self.ranks.size)
+        if request.restart:
+            checkpoint.forget(self.folder)
+        manifest = checkpointing.open_manifest(self.folder, plan)
+        checkpoint.tidy(self.folder)
+        if manifest.generation:
+            self.observer.say(f"Resuming from {format_time(manifest.time_ps)} of simulated time")
+        return (
+            output,
+            Mapped.write(plan, self.folder / "plan") if self.ranks.size > 1 else plan,
+            manifest,
+        )
 
-def _run(
-    plan: Plan, share: Share, advance: Callable[..., None], store: RowStore, ranks: Ranks,
-    observer: Observer, must_stop: Callable[[], bool],
-) -> Outcome:  # fmt: skip
-    s, split = share.state, plan.partition
-    expected_events = max(1, 2 * split.load[ranks.rank])
+    def play(self) -> Windows:
+        split, rank, s = self.plan.partition, self.ranks.rank, self.share.state
+        windows = Windows(
+            s, self.advance, self.ranks, split.neighbours[rank], split.lookahead_ps,
+            self.plan.settings.simulation.time_limit_ps, self.manifest.time_ps,
+        )  # fmt: skip
+        expected_events = max(1, 2 * split.load[rank])
+        due_s = math.inf
 
-    def attend() -> bool:
-        share.grow_pools()
-        harvest.empty_logs(share, store)
-        if ranks.rank == 0:
-            done = min(0.99, s.calendar["events"] / expected_events)
-            observer.progress(done, max(0, int(s.calendar["start_ps"])))
-        return must_stop()
+        def must_stop() -> bool:
+            return self.stop.is_set() or time.monotonic() > self.deadline_s
 
-    limit_ps = plan.settings.simulation.time_limit_ps
-    neighbours = split.neighbours[ranks.rank]
-    return run_windows(s, advance, ranks, neighbours, split.lookahead_ps, limit_ps, attend)
+        def attend() -> bool:
+            self.share.grow_pools()
+            harvest.empty_logs(self.share, self.store)
+            if rank == 0:
+                done = min(0.99, s.calendar["events"] / expected_events)
+                self.observer.progress(done, max(0, int(s.calendar["start_ps"])))
+            return must_stop() or time.monotonic() > due_s
 
+        while True:
+            due_s = time.monotonic() + self.request.checkpoint_every_s
+            with self._timing("simulate_s"):
+                windows.run(attend)
+            if windows.is_over:
+                return windows
+            with self._timing("write_s"):
+                self.manifest = checkpointing.save(
+                    self.folder, self.manifest, self.share, self.store, self.ranks, windows.next_ps
+                )
+            if self.ranks.combine(np.array([int(must_stop())]), "MAX")[0]:
+                return windows
 
-def _finish(
-    plan: Plan, share: Share, advance: Callable[..., None], store: RowStore, ranks: Ranks,
-    outcome: Outcome,
-) -> Ending:  # fmt: skip
-    """Agrees on how and when the run ended, and moves all that is left into the store."""
-    s = share.state
-    unfinished = s.lanes["alive"].any() or s.free_queued[0] < len(s.queued)
-    end_ps, reached_ps, overran, unfinished = ranks.combine(
-        np.array([s.run["end_ps"], s.calendar["start_ps"], s.run["overran"], unfinished]), "MAX"
-    ).tolist()
-    if outcome.stopped:
-        status, end_ps = "interrupted", max(end_ps, reached_ps)
-    elif overran or outcome.events_left:
-        status, end_ps = "time_limit", plan.settings.simulation.time_limit_ps
-    else:
-        status = "deadlock" if unfinished else "complete"
-    store.add("blocked", harvest.blocked_lanes(share))
+    def write(self, windows: Windows) -> Path:
+        began_s = time.perf_counter() - self.seconds.pop("write_s", 0)
+        ending = self._finish(windows)
+        draft = self.folder / "result.draft"
+        write_result(draft, self.plan, ending, self.store, self.ranks, began_s)
+        self.ranks.meet()
 
-    s.control["finishing"], s.run["end_ps"], s.run["reach_ps"] = 1, end_ps, end_ps + 1
-    while True:
-        s.control["paused"] = 0
-        advance(s)
-        harvest.empty_logs(share, store, even_if_short=True)
-        if not s.control["paused"]:
-            break
-    s.run["reach_ps"] = ranks.combine(np.array([s.metering["horizon_ps"]]), "MAX")[0]
-    advance(s)
-    harvest.empty_bins(share, store)
+        def conclude() -> Path:
+            path, self.is_over = publish(draft, self.output, ending.status), windows.is_over
+            self.leave_folder()
+            return path
 
-    links = np.zeros((2, len(plan.topology.links)), np.int64)
-    links[:, share.link_ids] = s.ports["packets"], s.ports["wire_bytes"]
-    last_causes = s.gpus["end_cause"][s.gpus["end_ps"] == end_ps]
-    how = {"first_entry_ps": "MIN", "last_entry_ps": "MAX", "last_exit_ps": "MAX", "exits": "SUM"}
-    return Ending(
-        status, end_ps, harvest.interval_ps(share),
-        events=int(ranks.combine(np.array([s.calendar["events"]]))[0]), windows=outcome.windows,
-        link_totals=dict(zip(("packets", "wire_bytes"), ranks.combine(links), strict=True)),
-        call_times={name: ranks.combine(s.call_times[name], op) for name, op in how.items()},
-        step_times={name: ranks.combine(s.step_times[name], op) for name, op in how.items()},
-        matrix=ranks.combine(s.matrix).reshape(plan.resolution.matrix_rows, -1),
-        last_cause=int(ranks.combine(np.array([last_causes.max(initial=NO_CAUSE)]), "MAX")[0]),
-        has_all_transfers=not ranks.combine(np.array([s.run["unlogged"]]))[0],
-    )  # fmt: skip
+        return self.ranks.on_first(conclude)
+
+    def _finish(self, windows: Windows) -> Ending:
+        """Agrees on how and when the run ended, and moves all that is left into the store."""
+        share, store, ranks, s = self.share, self.store, self.ranks, self.share.state
+        tallies = harvest.tallies(share, ranks)
+        run = tallies["run"][0]
+        end_ps, unfinished = (
+            int(run["end_ps"]),
+            s.lanes["alive"].any() or s.free_queued[0] < len(s.queued),
+        )
+        reached_ps, unfinished = ranks.combine(
+            np.array([s.calendar["start_ps"], unfinished]), "MAX"
+        ).tolist()
+        if not windows.is_over:
+            status, end_ps = "interrupted", max(end_ps, reached_ps)
+        elif run["overran"] or windows.has_events:
+            status, end_ps = "time_limit", self.plan.settings.simulation.time_limit_ps
+        else:
+            status = "deadlock" if unfinished else "complete"
+        store.add("blocked", harvest.blocked_lanes(share))
+
+        s.control["finishing"], s.run["end_ps"], s.run["reach_ps"] = 1, end_ps, end_ps + 1
+        s.control["paused"] = 1
+        while s.control["paused"]:
+            s.control["paused"] = 0
+            self.advance(s)
+            harvest.empty_logs(share, store, even_if_short=True)
+        s.run["reach_ps"] = ranks.combine(np.array([s.metering["horizon_ps"]]), "MAX")[0]
+        self.advance(s)
+        harvest.empty_bins(share, store)
+
+        links = np.zeros((2, len(self.plan.topology.links)), np.int64)
+        links[:, share.link_ids] = s.ports["packets"], s.ports["wire_bytes"]
+        last_cause = s.gpus["end_cause"][s.gpus["end_ps"] == end_ps].max(initial=-1)
+        return Ending(
+            status, end_ps, harvest.interval_ps(share), windows.count, tallies,
+            link_totals=dict(zip(("packets", "wire_bytes"), ranks.combine(links), strict=True)),
+            last_cause=int(ranks.combine(np.array([last_cause]), "MAX")[0]),
+            wall=dict(self.seconds) | {"sync_s": windows.sync_s},
+        )  # fmt: skip
+
+    def leave_folder(self) -> None:
+        """On rank 0: keeps only a checkpoint that is still of use."""
+        if self.lock is None:
+            return
+        try:
+            manifest = checkpoint.read_manifest(self.folder)
+            if self.is_over or not (manifest and manifest.generation):
+                checkpoint.remove(self.folder)
+            else:
+                checkpoint.tidy(self.folder)
+        except InputError:
+            pass  # a manifest that we cannot read is not ours to delete
+        self.lock.close()
+        self.lock = None

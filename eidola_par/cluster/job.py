@@ -5,23 +5,17 @@ import threading
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from eidola_par.cluster.progress import Progress
+from eidola_par.config.request import Request
 from eidola_par.engine.launch import launched_size
 from eidola_par.errors import InputError, RunError
-
-if TYPE_CHECKING:
-    from eidola_par.config.document import Config
 
 
 @dataclass
 class Job:
-    config: "Config"
-    output: Path
-    overrides: dict[str, Any]
-    max_wall_s: float | None
-    shows_progress: bool
+    request: Request
+    shows_progress: bool = False
     on_terminal: bool = field(default_factory=lambda: sys.stderr.isatty())
 
     def run(self, ranks: int | None) -> Path:
@@ -43,9 +37,7 @@ class Job:
         ranks = Ranks.world()
         try:
             with Progress(self.shows_progress, self.on_terminal) as progress:
-                return simulate(
-                    self.config, self.output, self.overrides, self.max_wall_s, ranks, progress, stop
-                )
+                return simulate(self.request, ranks, progress, stop)
         except InputError:
             raise
         except BaseException as error:

@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 from eidola_par.cluster.job import Job
 from eidola_par.config.document import Config, Document
 from eidola_par.config.fingerprint import fingerprint
-from eidola_par.config.settings import read_experiment
+from eidola_par.config.request import Request
+from eidola_par.config.settings import read_experiment, tidied
 from eidola_par.errors import InputError, RunError
 from eidola_par.report.summary import summarise
-from eidola_par.results.destination import make_folder
+from eidola_par.results.destination import make_folder, replacing
 from eidola_par.results.file import ResultFile
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class Point:
     def run(self) -> None:
         assert self.settings and self.result
         try:
-            with ResultFile(Job(self.settings, self.result, {}, None, False).run(1)) as result:
+            with ResultFile(Job(Request(self.settings, self.result)).run(1)) as result:
                 figures = summarise(result)
                 row = {name: figures[name] for name in _FIGURES} | {"result": result.path.name}
         except (InputError, RunError, MemoryError) as error:
@@ -74,6 +75,7 @@ class Sweep:
     folder: Path
     keys: list[str]  # without the seed
     points: list[Point]
+    shared_settings: dict[str, Any]
 
     @classmethod
     def plan(
@@ -99,14 +101,14 @@ class Sweep:
             points.append(point)
         if all(point.refusal for point in points):
             raise InputError(points[0].refusal)
-        make_folder(folder / "points")
-        return cls(folder, [key for key in grid if key != "seed"], points)
+        return cls(folder, [key for key in grid if key != "seed"], points, tidied(document))
 
-    def pending(self) -> list[Point]:
-        return list({p.result: p for p in self.points if p.result and not p.is_finished}.values())
+    def pending(self, part: int = 1, parts: int = 1) -> list[Point]:
+        distinct = list({point.result: point for point in self.points if point.result}.values())
+        return [point for point in distinct[part - 1 :: parts] if not point.is_finished]
 
-    def run(self, workers: int, shows_progress: bool) -> None:
-        pending = self.pending()
+    def run(self, pending: list[Point], workers: int, shows_progress: bool) -> None:
+        make_folder(self.folder / "points")
         for done, _ in enumerate(_run_all(pending, workers), 1):
             if shows_progress and done * 10 // len(pending) > (done - 1) * 10 // len(pending):
                 print(f"{done} of {len(pending)} points run", file=sys.stderr)
@@ -114,16 +116,22 @@ class Sweep:
     def collect(self) -> "DataFrame":
         """Writes the table and the plot of the points so far, and returns the table."""
         import pandas
+        from filelock import FileLock
 
         from eidola_par.report.figures.sweep import sweep_figure
         from eidola_par.report.spreadsheet import write_csv
 
         columns = [*self.points[0].values, *_FIGURES, "result", "error"]
-        table = pandas.DataFrame([point.row() for point in self.points], columns=columns)
-        write_csv(table, self.folder / "sweep.csv")
-        if "seed" in table:
-            write_csv(percentiles(table), self.folder / "percentiles.csv")
-        sweep_figure(table, self.keys).savefig(self.folder / "sweep.png")
+        with FileLock(self.folder / "points" / "lock"):  # parts of an array may end together
+            table = pandas.DataFrame([point.row() for point in self.points], columns=columns)
+            tables = {"sweep": table} | (
+                {"percentiles": percentiles(table)} if "seed" in table else {}
+            )
+            for name, rows in tables.items():
+                with replacing(self.folder / f"{name}.csv", ".csv") as draft:
+                    write_csv(rows, draft)
+            with replacing(self.folder / "sweep.png", ".png") as draft:
+                sweep_figure(table, self.keys).savefig(draft, format="png")
         return table
 
 

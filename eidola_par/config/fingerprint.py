@@ -24,20 +24,24 @@ def files_of(path: Path) -> list[Path]:
     return [file for file in found if file.is_file()]
 
 
+def digests(resolved: dict[str, Any]) -> dict[str, str]:
+    """Of each file and of each section of the settings. Moving a file changes nothing."""
+    settings, found = json.loads(json.dumps(resolved, default=str)), {}
+    for index, section in enumerate(paths_in(settings), 1):
+        for file in files_of(Path(section.pop("path"))):
+            info = file.stat()
+            found[f"{file.name} (input {index})"] = _digest(
+                file.resolve(), info.st_size, info.st_mtime_ns
+            )
+    return {f"`{name}`": _hash(section) for name, section in settings.items()} | found
+
+
 def fingerprint(resolved: dict[str, Any]) -> str:
-    """Files count by their contents, so moving them changes nothing."""
-    settings = json.loads(json.dumps(resolved, default=str))
-    for section in paths_in(settings):
-        section["path"] = contents_of(Path(section["path"]))
-    text = json.dumps([__version__, settings], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    return _hash([__version__, digests(resolved)])
 
 
-def contents_of(path: Path) -> list[tuple[str, str]]:
-    return [
-        (file.name, _digest(file.resolve(), (info := file.stat()).st_size, info.st_mtime_ns))
-        for file in files_of(path)
-    ]
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 @lru_cache(maxsize=4096)

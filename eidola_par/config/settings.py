@@ -82,7 +82,7 @@ def read_experiment(document: Document) -> Experiment:
 
 
 def _validate(document: Document) -> Experiment:
-    written = _tidy(document.data, (), document)
+    written = tidied(document)
     resolved = dict(written)
     if "system" in written:
         resolved["system"] = presets.expand(written["system"], ("system",))
@@ -96,6 +96,10 @@ def _validate(document: Document) -> Experiment:
     return experiment
 
 
+def tidied(document: Document) -> dict[str, Any]:
+    return _tidy(document.data, (), document)
+
+
 def _tidy(value: Any, key: Key, document: Document) -> Any:
     """Lower-cases kinds, anchors paths and drops keys that were left empty."""
     if isinstance(value, dict):
@@ -105,7 +109,7 @@ def _tidy(value: Any, key: Key, document: Document) -> Any:
     if key[-1] == "kind":
         return str(value).strip().lower().replace("-", "_")
     if key[-1] == "path":
-        return str(document.folder_of(key) / str(value))
+        return str((document.folder_of(key) / str(value)).absolute())
     return value
 
 

@@ -15,7 +15,7 @@ from eidola_par.engine import ordering
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record, prefetch, quotient
 from eidola_par.engine.ordering import ENTRY, heap_pop, heap_push, precedes, tie_of
-from eidola_par.engine.pools import CONTROL, MARGIN, free_stack, give, replenish, take
+from eidola_par.engine.pools import CONTROL, MARGIN, free_stack, give, replenish, rows_in_use, take
 from eidola_par.engine.state import Record, State, record, words, zeros
 
 NEVER_PS = 1 << 62
@@ -82,6 +82,27 @@ def make_room(s: State) -> None:
         s.outbox = zeros(2 * len(s.outbox), s.outbox.dtype)
         s.outbox.view(np.uint8).reshape(len(old), -1)[:, : old.shape[1]] = old
         calendar["outbox_rows"] = 2 * rows
+
+
+def joined(parts: list[np.ndarray]) -> np.ndarray:
+    """Like np.concatenate, which would pack the fields of events that overlap."""
+    rows = zeros(sum(part.size for part in parts), parts[0].dtype).reshape(-1, *parts[0].shape[1:])
+    for part, end in zip(parts, np.cumsum([len(part) for part in parts]), strict=True):
+        rows[end - len(part) : end] = part
+    return rows
+
+
+def pending_events(s: State) -> np.ndarray:
+    """Every event that has not run, between two windows."""
+    calendar, counts = s.calendar, np.zeros(len(s.chunk_before), np.int64)
+    counts[rows_in_use(s.free_chunks)] = _CHUNK
+    last_chunks, last_places = np.divmod(s.cells["last_row"][s.cells["count"] > 0], _CHUNK)
+    counts[last_chunks] = last_places + 1
+    return joined([
+        s.events[(np.arange(_CHUNK) < counts[:, None]).ravel()],
+        s.timers[s.far["row"][: calendar["far_count"]]],
+        s.inbox[calendar["inbox_cursor"] : calendar["inbox_count"]],
+    ])  # fmt: skip
 
 
 @inlined

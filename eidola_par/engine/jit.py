@@ -1,5 +1,6 @@
 """The one place that holds compiler options, and the cache of compiled code."""
 
+import functools
 import hashlib
 import os
 import sys
@@ -89,19 +90,23 @@ def _cached(function: Function, state: State, folder: Path) -> Callable[..., Any
     return entry
 
 
-def _fingerprint(function: Function) -> str:
-    """Changes with any source file: Numba's own check misses edits to callees."""
-    entry = Path(function.__code__.co_filename)
-    cpu = llvmlite.binding.get_host_cpu_features().flatten()
-    digest = hashlib.sha256(
-        f"{entry}{entry.stat().st_mtime}{sys.version}{numba.__version__}{cpu}".encode()
-    )
-    package = Path(__file__).parents[1]
+@functools.cache
+def source_digest() -> str:
+    """Changes with any file that shapes compiled code or the state that it works on."""
+    digest, package = hashlib.sha256(), Path(__file__).parents[1]
     shared = ["topology/routes.py", "workload/isa.py", "results/ramps.py", "results/layout.py"]
     for pattern in ["engine/*.py", "models/*.py", *shared]:
         for path in sorted(package.glob(pattern)):
             digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()[:12]
+
+
+def _fingerprint(function: Function) -> str:
+    """Numba's own check misses edits to callees."""
+    entry = Path(function.__code__.co_filename)
+    cpu = llvmlite.binding.get_host_cpu_features().flatten()
+    text = f"{source_digest()}{entry}{entry.stat().st_mtime}{sys.version}{numba.__version__}{cpu}"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _cache_root() -> Path:

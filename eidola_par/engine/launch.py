@@ -30,8 +30,10 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def on_stop_signals(action: Callable[[], None]) -> Iterator[None]:
-    numbers = _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+def on_stop_signals(action: Callable[[], None], keyboard: bool = True) -> Iterator[None]:
+    numbers = _STOP_SIGNALS[not keyboard :]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = ()
     before = [signal.signal(number, lambda *_: action()) for number in numbers]
     try:
         yield

@@ -55,3 +55,17 @@ def replenish(s: State, stack: str, *arrays: str) -> bool:
     larger[1 + rows : 1 + rows + height] = free[1 : 1 + height]
     setattr(s, stack, larger)
     return True
+
+
+def rows_in_use(free: np.ndarray) -> np.ndarray:
+    return np.delete(np.arange(len(free) - 1), free[1 : 1 + free[0]])
+
+
+def claim_first_rows(s: State, stack: str, count: int, *arrays: str) -> None:
+    """Marks the first rows of an unused pool as taken, growing it to fit."""
+    rows = len(getattr(s, stack)) - 1
+    factor = 1 + count // rows + (count > 0)
+    for name in arrays:
+        setattr(s, name, zeros(factor * len(getattr(s, name)), getattr(s, name).dtype))
+    setattr(s, stack, free_stack(factor * rows))
+    getattr(s, stack)[0] -= count

@@ -60,6 +60,10 @@ class Ranks:
             while not arrived.Test():
                 time.sleep(0.0005)
 
+    def gather(self, value: Value) -> list[Value]:
+        """Every rank's value on rank 0, and nothing on the others."""
+        return (self.comm.gather(value) or []) if self.comm else [value]
+
     def deal(self, values: list[Any]) -> list[Any]:
         """Sends `values[r]` to rank r, and returns what each rank sent here."""
         return self.comm.alltoall(values) if self.comm else values

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,59 +12,55 @@ from eidola_par.engine.ranks import Ranks
 from eidola_par.engine.state import State
 
 _EVENTS_BETWEEN_PAUSES = 1 << 21  # about a tenth of a second
-_WINDOWS_BETWEEN_PAUSES = 1 << 12
+_MOST_BETWEEN_PAUSES_S = 0.1
 
 
-@dataclass
-class Outcome:
-    stopped: bool = False  # on request
-    events_left: bool = False  # past the time limit, or when stopped
-    windows: int = 0
-    sync_s: float = 0.0
+class Windows:
+    """Runs `advance`, the compiled loop, until no event is left before `limit_ps`."""
 
+    def __init__(
+        self, s: State, advance: Callable[[State], None], ranks: Ranks, neighbours: list[int],
+        lookahead_ps: int | None, limit_ps: int, next_ps: int = 0,
+    ) -> None:  # fmt: skip
+        self._state, self._advance, self._exchange = s, advance, _Exchange(s, ranks, neighbours)
+        self._width_ps, self._limit_ps = int(s.calendar["width_ps"]), limit_ps
+        self._length_ps = (lookahead_ps or NEVER_PS) // self._width_ps * self._width_ps
+        self.next_ps = next_ps  # no rank has an event before this
+        self.count, self.sync_s = 0, 0.0
 
-def run_windows(
-    s: State,
-    advance: Callable[[State], None],
-    ranks: Ranks,
-    neighbours: list[int],
-    lookahead_ps: int | None,
-    limit_ps: int,
-    attend: Callable[[], bool],
-) -> Outcome:
-    """Runs until no event is left before `limit_ps`.
+    @property
+    def is_over(self) -> bool:
+        return self.next_ps > self._limit_ps
 
-    `advance` is the compiled loop. `attend` is called at each pause, to make room in the model's
-    own pools; it returns True to ask all ranks to stop.
-    """
-    calendar, control = s.calendar, s.control
-    width_ps = int(calendar["width_ps"])
-    window_ps = (lookahead_ps or NEVER_PS) // width_ps * width_ps
-    exchange = _Exchange(s, ranks, neighbours)
-    outcome = Outcome()
-    next_ps = 0
-    stop = False
-    while next_ps <= limit_ps and not outcome.stopped:
-        calendar["window_start_ps"] = start_ps = next_ps // width_ps * width_ps
-        calendar["window_end_ps"] = min(start_ps + window_ps, limit_ps + 1)
-        advance(s)
-        while control["paused"]:
-            calendars.make_room(s)
-            stop = attend() or stop
-            control["paused"] = 0
-            control["pause_after_events"] = calendar["events"] + _EVENTS_BETWEEN_PAUSES
-            if stop:  # a window with no lookahead to bound it may be very long
-                calendar["window_end_ps"] = 0
-            advance(s)
-        outcome.windows += 1
-        if outcome.windows % _WINDOWS_BETWEEN_PAUSES == 0:
-            stop = attend() or stop
-        began_s = time.perf_counter()
-        next_ps, outcome.stopped = exchange(stop)
-        outcome.sync_s += time.perf_counter() - began_s
-    outcome.events_left = next_ps < NEVER_PS
-    outcome.stopped &= next_ps <= limit_ps
-    return outcome
+    @property
+    def has_events(self) -> bool:
+        return self.next_ps < NEVER_PS
+
+    def run(self, attend: Callable[[], bool]) -> None:
+        """`attend` makes room in the model's pools. If it returns True on any rank, all return."""
+        s, calendar, control = self._state, self._state.calendar, self._state.control
+        stop, attended_s = False, time.perf_counter()
+        while not self.is_over:
+            calendar["window_start_ps"] = start_ps = self.next_ps // self._width_ps * self._width_ps
+            calendar["window_end_ps"] = min(start_ps + self._length_ps, self._limit_ps + 1)
+            self._advance(s)
+            while control["paused"]:
+                calendars.make_room(s)
+                stop = attend() or stop
+                control["paused"] = 0
+                control["pause_after_events"] = calendar["events"] + _EVENTS_BETWEEN_PAUSES
+                if stop:  # a window may be very long, so end it after the next bucket
+                    end_ps = max(start_ps, calendar["start_ps"]) + 1
+                    calendar["window_end_ps"] = min(calendar["window_end_ps"], end_ps)
+                self._advance(s)
+            began_s = time.perf_counter()
+            if began_s > attended_s + _MOST_BETWEEN_PAUSES_S:
+                stop, attended_s = attend() or stop, began_s
+            self.next_ps, stop = self._exchange(stop)
+            self.count += 1
+            self.sync_s += time.perf_counter() - began_s
+            if stop:
+                return
 
 
 class _Exchange:

@@ -14,14 +14,14 @@ def _bucket(s: State, gpu_row: int, flag: int) -> int:
 
 @compiled
 def find(s: State, gpu_row: int, flag: int) -> Record:
-    key, bucket = (gpu_row << 32) | int(flag), _bucket(s, gpu_row, int(flag))
+    bucket = _bucket(s, gpu_row, int(flag))
     row = s.flag_buckets[bucket]
-    while row != NONE and s.flags[row]["key"] != key:
+    while row != NONE and (s.flags[row]["flag"] != flag or s.flags[row]["gpu"] != gpu_row):
         row = s.flags[row]["next"]
     if row == NONE:
         row = take(s, s.free_flags)
         entry = s.flags[row]
-        entry["key"], entry["next"] = key, s.flag_buckets[bucket]
+        entry["gpu"], entry["flag"], entry["next"] = gpu_row, flag, s.flag_buckets[bucket]
         entry["count"], entry["first_waiter"], entry["woken_ps"] = 0, NONE, 0
         s.flag_buckets[bucket] = row
     return s.flags[row]
@@ -29,9 +29,9 @@ def find(s: State, gpu_row: int, flag: int) -> Record:
 
 @compiled
 def forget(s: State, gpu_row: int, flag: int) -> None:
-    key, bucket = (gpu_row << 32) | int(flag), _bucket(s, gpu_row, int(flag))
+    bucket = _bucket(s, gpu_row, int(flag))
     before, row = NONE, s.flag_buckets[bucket]
-    while row != NONE and s.flags[row]["key"] != key:
+    while row != NONE and (s.flags[row]["flag"] != flag or s.flags[row]["gpu"] != gpu_row):
         before, row = row, s.flags[row]["next"]
     if row == NONE:
         return

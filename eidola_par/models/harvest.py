@@ -1,10 +1,12 @@
 """Turns a rank's state into rows of the result, keyed by global ids."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from eidola_par.engine.pools import MARGIN
+from eidola_par.engine.pools import MARGIN, rows_in_use
+from eidola_par.engine.ranks import Ranks
 from eidola_par.models.meters import Log
 from eidola_par.models.resolution import FINEST_INTERVAL_PS
 from eidola_par.models.setup import Share
@@ -12,7 +14,32 @@ from eidola_par.results import layout
 from eidola_par.results.store import RowStore
 from eidola_par.workload.isa import Activity
 
-_FLAG_BITS = 32
+# What all ranks add to, and how their parts combine.
+_TIMES = {"first_entry_ps": "MIN", "last_entry_ps": "MAX", "last_exit_ps": "MAX", "exits": "SUM"}
+_TALLIES = {
+    "call_times": _TIMES,
+    "step_times": _TIMES,
+    "run": {"end_ps": "MAX", "overran": "MAX", "unlogged": "MAX"},
+    "calendar": {"events": "SUM"},
+}
+
+
+def tallies(share: Share, ranks: Ranks) -> dict[str, np.ndarray]:
+    combined = {"matrix": ranks.combine(share.state.matrix)}
+    for table, fields in _TALLIES.items():
+        combined[table] = rows = np.array(getattr(share.state, table), ndmin=1)
+        for name, operation in fields.items():
+            rows[name] = ranks.combine(rows[name], operation)
+    return combined
+
+
+def restore_tallies(share: Share, read: Callable[[str, Any], np.ndarray]) -> None:
+    """On one rank only."""
+    share.state.matrix[:] = read("matrix", share.state.matrix)
+    for table, fields in _TALLIES.items():
+        own = getattr(share.state, table)
+        for name in fields:
+            own[name] = read(table, own)[name].reshape(own.shape)
 
 
 def empty_logs(share: Share, store: RowStore, even_if_short: bool = False) -> None:
@@ -75,9 +102,9 @@ def blocked_lanes(share: Share) -> np.ndarray:
     lanes = s.lanes[s.lanes["alive"] > 0]
     queues = (lanes["activity"] == Activity.DISPATCH) & (lanes["placed"] == 0)
     lanes = lanes[queues | ((lanes["needs"] > 0) & (lanes["activity"] != Activity.READ))]
-    flags = np.delete(s.flags, s.free_flags[1 : 1 + s.free_flags[0]])
-    counts = dict(zip(flags["key"].tolist(), flags["count"].tolist(), strict=True))
-    keys = lanes["gpu"] << _FLAG_BITS | lanes["label"]
+    flags = s.flags[rows_in_use(s.free_flags)]
+    counts = {(gpu, flag): count for gpu, flag, count in flags[["gpu", "flag", "count"]].tolist()}
+    keys = lanes[["gpu", "label"]]
     rows = np.zeros(len(lanes), layout.BLOCKED)
     rows["gpu"], rows["has"] = (
         share.gpu_ids[lanes["gpu"]],

@@ -67,15 +67,20 @@ def _handle(s: State, event: Record) -> None:
     elif kind == Kind.CREDIT:
         port.receive_credit(s, event)
     elif kind == Kind.PORT_FREE:
-        nic.take_turn(s, int(event["sequence"]), event["time_ps"])
+        nic.take_turn(s, _gpu_of(s, event), int(event["sequence"]), event["time_ps"])
     else:
         _handle_at_gpu(s, event)
+
+
+@inlined
+def _gpu_of(s: State, event: Record) -> int:
+    return (int(event["inlet"]) - len(s.ports)) // INLETS_PER_GPU
 
 
 @compiled
 def _handle_at_gpu(s: State, event: Record) -> None:
     kind, now_ps = event["kind"], event["time_ps"]
-    gpu_row = (int(event["inlet"]) - len(s.ports)) // INLETS_PER_GPU
+    gpu_row = _gpu_of(s, event)
     if kind == Kind.LANE:
         eidolon.run_lane(s, int(event["row"]), now_ps)
     elif kind == Kind.LANDED:

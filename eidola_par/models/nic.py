@@ -6,8 +6,8 @@ from eidola_par.engine.pools import give, take
 from eidola_par.engine.state import Record, State
 from eidola_par.models import causes, lanes, memory, trains, waits
 from eidola_par.models.meters import Log, charge_gpu, log_row
-from eidola_par.models.port import offer, post_to_gpu
-from eidola_par.models.records import NONE, Inlet, Kind, Mark
+from eidola_par.models.port import call_source, offer
+from eidola_par.models.records import NONE, Kind, Mark
 from eidola_par.models.switch import mix, route
 from eidola_par.models.wire import duration_ps, packet_wire_bytes, payload_bytes, return_credit
 from eidola_par.results.layout import Effect, GpuCounter
@@ -76,7 +76,7 @@ def _send(s: State, gpu_row: int, lane_row: int, row: int, now_ps: int) -> None:
     _join_round(s, source, row)
     if not source["busy"]:
         source["busy"] = 1
-        post_to_gpu(s, gpu_row, Inlet.PORTS, Kind.PORT_FREE, now_ps, source_row)
+        call_source(s, port_row, channel, now_ps)
 
 
 @inlined
@@ -107,8 +107,9 @@ def _next_train(s: State, port: Record, transfer: Record, channel: int, now_ps: 
 
 
 @compiled
-def take_turn(s: State, source_row: int, now_ps: int) -> None:
+def take_turn(s: State, gpu_row: int, order: int, now_ps: int) -> None:
     """The last train has left: the next transfer in the round sends one."""
+    source_row = s.nodes[gpu_row]["first_port"] * s.run["channels_per_port"] + order
     source = s.sources[source_row]
     if source["serving"] != NONE:
         if s.outgoing[source["serving"]]["marks"] & Mark.LAST:
@@ -125,6 +126,7 @@ def take_turn(s: State, source_row: int, now_ps: int) -> None:
     train = _next_train(s, s.ports[port_row], transfer, channel, now_ps)
     transfer["left_bytes"] -= payload_bytes(train)
     transfer["marks"] = train["marks"]
+    train["inlet"] = port_row  # a snapshot finds a queued train's node by this
     offer(s, port_row, train, now_ps)
 
 

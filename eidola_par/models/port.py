@@ -31,6 +31,14 @@ def post_to_gpu(s: State, gpu_row: int, inlet: int, kind: int, time_ps: int, ord
 
 
 @inlined
+def call_source(s: State, port_row: int, channel: int, time_ps: int) -> None:
+    """Gives a GPU's transfers their next turn. The event's order says which port and channel."""
+    gpu_row = s.ports[port_row]["node"]
+    order = (port_row - s.nodes[gpu_row]["first_port"]) * s.run["channels_per_port"] + channel
+    post_to_gpu(s, gpu_row, Inlet.PORTS, Kind.PORT_FREE, time_ps, order)
+
+
+@inlined
 def offer(s: State, port_row: int, train: Record, now_ps: int) -> None:
     """Sends a train, or queues it until there is credit."""
     channel = s.channels[port_row * s.run["channels_per_port"] + train["channel"]]
@@ -101,6 +109,5 @@ def _transmit(s: State, port_row: int, train: Record, now_ps: int) -> None:
     else:
         done_ps = trains.occupy(s, port_row, train, start_ps, fraction)
     if train["arrival_channel"] == NONE:
-        source = port_row * s.run["channels_per_port"] + train["channel"]
-        post_to_gpu(s, port["node"], Inlet.PORTS, Kind.PORT_FREE, port["free_ps"], source)
+        call_source(s, port_row, train["channel"], port["free_ps"])
     depart(s, port_row, train, start_ps, first_done_ps, done_ps)

@@ -125,7 +125,7 @@ TRANSFER = words(
     "gpu", "next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane"
 )
 
-FLAG = words("key", "next", "count", "first_waiter", "last_waiter", "woken_ps", "cause")
+FLAG = words("gpu", "flag", "next", "count", "first_waiter", "last_waiter", "woken_ps", "cause")
 LANE = words(
     "alive", "gpu", "order", "pc", "parent", "children", "unsent", "name", "quiet",
     "activity", "label", "since_ps", "needs", "wakes_at", "next_waiter",

@@ -21,7 +21,7 @@ from eidola_par.workload.program import Program
 
 _LOG_ROWS = 1 << 17
 _POOL_ROWS = 4 * MARGIN
-_POOLS = {
+POOLS = {
     "free_queued": {"queued": (records.EVENT, 1), "queue_places": (records.QUEUE_PLACE, 1)},
     "free_outgoing": {"outgoing": (records.TRANSFER, 1)},
     "free_flags": {"flags": (records.FLAG, 1)},
@@ -42,14 +42,16 @@ class Share:
     state: State
     link_ids: np.ndarray
     gpu_ids: np.ndarray
+    node_ids: np.ndarray
+    inlet_nodes: np.ndarray
 
     def grow_pools(self) -> None:
-        for stack, arrays in _POOLS.items():
+        for stack, arrays in POOLS.items():
             replenish(self.state, stack, *arrays)
 
 
-def _numbered_by_owner(owner: np.ndarray) -> np.ndarray:
-    """Each item's row among the items of its rank."""
+def numbered_by_owner(owner: np.ndarray) -> np.ndarray:
+    """Each item's row among the items of its owner."""
     order = np.argsort(owner, kind="stable")
     rows = np.empty_like(order)
     rows[order] = np.arange(len(owner)) - np.searchsorted(owner[order], owner[order])
@@ -64,7 +66,7 @@ class _Addressing:
         self.node_ids = np.flatnonzero(owner == rank)
         self.link_ids = np.flatnonzero(port_owner == rank)
         self.gpu_ids = self.node_ids[self.node_ids < topology.gpus]
-        self.node_row, self.port_row = _numbered_by_owner(owner), _numbered_by_owner(port_owner)
+        self.node_row, self.port_row = numbered_by_owner(owner), numbered_by_owner(port_owner)
         self.unit = -1 - np.searchsorted(partition.neighbours[rank], owner)
         self.unit[self.node_ids] = np.unique(partition.unit[self.node_ids], return_inverse=True)[1]
         ports = np.bincount(port_owner, minlength=len(partition.neighbours))
@@ -89,16 +91,16 @@ def build_share(
         **_routes(topology, where, settings.seed),
         **_eidolons(settings, program, where),
         **_meters(where, resolution),
-        **{name: zeros(_POOL_ROWS * n, dtype) for arrays in _POOLS.values()
+        **{name: zeros(_POOL_ROWS * n, dtype) for arrays in POOLS.values()
            for name, (dtype, n) in arrays.items()},
-        **{stack: free_stack(_POOL_ROWS) for stack in _POOLS},
+        **{stack: free_stack(_POOL_ROWS) for stack in POOLS},
     )  # fmt: skip
     roots = program.roots[partition.owner[program.roots[:, 0]] == rank]
     state.inbox = starts = zeros(max(len(roots), MARGIN), records.EVENT)
     starts["inlet"][: len(roots)] = where.first_inlet[roots[:, 0]] + Inlet.OUTSIDE
     starts["sequence"][: len(roots)] = starts["row"][: len(roots)] = roots[:, 1]
     starts["kind"], state.calendar["inbox_count"] = Kind.START, len(roots)
-    return Share(state, where.link_ids, where.gpu_ids)
+    return Share(state, where.link_ids, where.gpu_ids, where.node_ids, inlet_nodes)
 
 
 def _parameters(

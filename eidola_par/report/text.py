@@ -22,8 +22,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, ending: str = "s") -> str:
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
 def columns(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> list[str]:
@@ -124,18 +124,28 @@ def summary_text(summary: dict[str, Any]) -> str:
 
 
 def estimate_text(estimate: dict[str, Any]) -> str:
-    lookahead_us = estimate["lookahead_us"]
+    rows = [
+        (row["ranks"], _time(row["lookahead_us"]) if row["lookahead_us"] else "-",
+         f"{row['imbalance']:.2f}", f"{row['cut_share']:.0%}", format_size(row["memory_bytes"]),
+         f"{row['speed_up']:.2f}x")
+        for row in estimate["scaling"]
+    ]  # fmt: skip
     lines = [
         "The input is valid.",
-        f"System:   {counted(estimate['gpus'], 'GPU')}, {estimate['switches']:,} switches, "
+        f"System:   {counted(estimate['gpus'], 'GPU')}, {counted(estimate['switches'], 'switch', 'es')}, "
         f"{counted(estimate['links'], 'one-way link')}",
         f"Workload: about {format_size(estimate['payload_bytes'])} in {estimate['packet_hops']:,} "
         f"packet-hops; {counted(estimate['collective_calls'], 'collective call')}",
-        f"Cost:     about {estimate['events']:,} fabric events; fidelity {_fidelity(estimate)}",
-        f"Ranks:    {estimate['ranks']}; lookahead "
-        + (f"{_time(lookahead_us)}" if lookahead_us else "unbounded, as no link is cut")
-        + f"; balance {estimate['imbalance']:.2f} (busiest over mean); "
-        f"{estimate['cut_share']:.0%} of traffic crosses ranks",
+        f"Cost:     about {estimate['events']:,} events and {estimate['simulate_s']:.2g} s on one "
+        f"core; fidelity {_fidelity(estimate)}",
+        "",
+        *columns(
+            ("ranks", "lookahead", "balance", "cut traffic", "memory a rank", "predicted speed-up"),
+            rows,
+            0,
+        ),
+        "",
+        f"Of these, ask for {counted(estimate['advised_ranks'], 'rank')}. Balance is the busiest rank's work over the mean.",
         *(f"Note: {note}" for note in estimate["notes"]),
     ]
     return printable("\n".join(lines))

@@ -1,11 +1,9 @@
-"""Where a result goes. It is built aside and takes its name only when it is whole."""
+"""Where files go. Each is built aside, and takes its name only when it is whole."""
 
 import os
-import shutil
-import tempfile
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from eidola_par.errors import InputError, RunError
@@ -13,39 +11,32 @@ from eidola_par.errors import InputError, RunError
 _HDF5_SIGNATURE = b"\x89HDF"
 
 
-@dataclass
-class Destination:
-    path: Path
-    scratch: Path
+def checked_target(path: Path, suffix: str) -> Path:
+    """Refuses, before any work, a place that a file of some kind could not be moved to."""
+    path = Path(os.path.realpath(path)) if path.is_symlink() else path
+    try:
+        if path.exists():
+            _check_replaceable(path, suffix)
+        _draft_of(path).unlink()
+    except OSError as error:
+        raise InputError(f"cannot write here: {error.strerror}", path) from error
+    return path
 
-    @classmethod
-    def reserve(cls, path: Path, suffix: str = ".h5") -> "Destination":
-        """Refuses, before the run, a place that the result could not be moved to."""
-        path = Path(os.path.realpath(path)) if path.is_symlink() else path
-        try:
-            if path.exists():
-                _check_replaceable(path, suffix)
-            scratch = tempfile.mkdtemp(".partial", f".{path.name[:100]}.", path.parent)
-        except OSError as error:
-            raise InputError(f"cannot write here: {error.strerror}", path) from error
-        return cls(path, Path(scratch))
 
-    @property
-    def draft(self) -> Path:
-        return self.scratch / "draft"
+def _draft_of(path: Path) -> Path:
+    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.draft")
+    draft.touch(exist_ok=False)
+    return draft
 
-    def publish(self, complete: bool) -> Path:
-        """A run that did not finish never replaces an earlier result."""
-        path = self.path
-        if not complete and path.exists() and path.stat().st_size:
-            path = path.with_name(f"{path.stem}.unfinished{path.suffix}")
-        with open(self.draft, "rb") as file:
-            os.fsync(file.fileno())
-        self.draft.replace(path)
-        return path
 
-    def clean_up(self) -> None:
-        shutil.rmtree(self.scratch, ignore_errors=True)
+def move_into_place(draft: Path, path: Path) -> None:
+    with open(draft, "rb") as file:
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def unfinished_name(output: Path) -> Path:
+    return output.with_name(f"{output.stem}.unfinished{output.suffix}")
 
 
 def make_folder(path: Path) -> None:
@@ -58,14 +49,15 @@ def make_folder(path: Path) -> None:
 @contextmanager
 def replacing(path: Path, suffix: str) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` if all goes well."""
-    destination = Destination.reserve(path, suffix)
+    path = checked_target(path, suffix)
+    draft = _draft_of(path)
     try:
-        yield destination.draft
-        destination.publish(complete=True)
+        yield draft
+        move_into_place(draft, path)
     except OSError as error:
         raise RunError(f"{path}: cannot write: {error.strerror}") from error
     finally:
-        destination.clean_up()
+        draft.unlink(missing_ok=True)
 
 
 def _check_replaceable(path: Path, suffix: str) -> None:

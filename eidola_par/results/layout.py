@@ -72,3 +72,8 @@ ID_BITS = 32
 NO_CAUSE = -1
 
 MOST_MATRIX_ROWS = 512  # of the traffic matrix; beyond, a row stands for several GPUs
+
+
+def dtype_of(table: str) -> np.dtype:
+    """Of a table that ranks add rows to."""
+    return (LOGS | {"blocked": BLOCKED, "causes": CAUSE}).get(table, RAMP)

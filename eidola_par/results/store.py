@@ -1,12 +1,11 @@
 """Rows that wait on one rank for the result file: in memory, then in closed segments on disk."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-
-from eidola_par.errors import RunError
 
 MEMORY_BYTES = 256 << 20
 
@@ -42,8 +41,9 @@ def open_segments(segments: list[Segment]) -> list[np.ndarray]:
 
 
 class RowStore:
-    def __init__(self, folder: Path, rank: int) -> None:
-        self._folder, self._rank = folder, rank
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+        self._unsynced: list[Path] = []
         self._fresh: dict[str, list[np.ndarray]] = defaultdict(list)
         self._fresh_bytes = self._files = 0
         self.segments: dict[str, list[Segment]] = defaultdict(list)
@@ -57,16 +57,21 @@ class RowStore:
 
     def spill(self, *tables: str) -> None:
         """Moves tables' rows to one new file."""
-        path = self._folder / f"rank{self._rank}-{self._files}.segment"
+        path = self._folder / f"{self._name}-{self._files}"
         self._files += 1
-        try:
-            with open(path, "wb") as file:
-                for table in self._fresh.keys() & tables:
-                    rows = in_key_order(self._fresh.pop(table))
-                    self.segments[table].append(Segment(path, file.tell(), rows.dtype, len(rows)))
-                    self._fresh_bytes -= file.write(rows.data)
-        except OSError as error:
-            raise RunError(f"{path}: cannot write: {error.strerror}") from error
+        self._unsynced.append(path)
+        with open(path, "wb") as file:
+            for table in self._fresh.keys() & tables:
+                rows = in_key_order(self._fresh.pop(table))
+                self.segments[table].append(Segment(path, file.tell(), rows.dtype, len(rows)))
+                self._fresh_bytes -= file.write(rows.data)
+
+    def make_durable(self) -> None:
+        if self._fresh:
+            self.spill(*self._fresh)
+        while self._unsynced:
+            with open(self._unsynced.pop(), "rb") as file:
+                os.fsync(file.fileno())
 
     def take(self, table: str) -> list[np.ndarray]:
         """All of a table's rows, oldest part first, each part in key order."""

@@ -14,7 +14,7 @@ from eidola_par.engine.ranks import Ranks
 from eidola_par.results.store import in_key_order, keys_of
 
 _CHUNK_BYTES = 1 << 19
-SLAB_BYTES = 1 << 25  # what one rank writes at a time
+SLAB_BYTES = 1 << 22  # what one rank writes at a time
 _SMALL_BYTES = 1 << 12  # not worth compressing
 
 
@@ -36,6 +36,13 @@ class _PatientFile(io.FileIO):
         except OSError as error:
             self.failure = error
         return size_bytes
+
+    def truncate(self, size_bytes: int | None = None) -> int:
+        try:
+            return super().truncate(size_bytes)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size_bytes or 0
 
 
 class Writer:

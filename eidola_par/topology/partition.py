@@ -22,6 +22,7 @@ class Partition:
     lookahead_ps: int | None  # between ranks
     neighbours: list[list[int]]  # by rank
     load: np.ndarray  # the expected work of each rank
+    crossing: np.ndarray  # the expected traffic that leaves each rank
     cut_share: float  # of the expected traffic
 
     @property
@@ -62,6 +63,7 @@ def partition(edges: np.ndarray, work: np.ndarray, ranks: int) -> Partition:
         lookahead_ps=int(delays[cut].min()) if cut.any() else None,
         neighbours=neighbours,
         load=np.bincount(owner, work, ranks),
+        crossing=np.bincount(start[cut], edges["load"][cut], ranks),
         cut_share=float(edges["load"][cut].sum() / max(edges["load"].sum(), 1)),
     )  # fmt: skip
 

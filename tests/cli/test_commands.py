@@ -31,7 +31,7 @@ def test_every_example_runs(example):
 def test_from_an_example_to_a_comparison(tmp_path):
     assert "incast" in eidola("init").stdout
     assert eidola("init", "incast").returncode == 0
-    assert "lookahead 1 us" in eidola("check", "incast.yaml", "-n", 2).stdout
+    assert "predicted speed-up" in eidola("check", "incast.yaml", "-n", 2).stdout
     assert "Complete in" in eidola("run", "incast.yaml").stdout
     assert eidola("run", "incast.yaml", "-n", 2, "-o", "two.h5").returncode == 0
     figures = json.loads(eidola("summary", "two.h5", "--json").stdout)

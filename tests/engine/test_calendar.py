@@ -8,7 +8,7 @@ from eidola_par.engine import calendar
 from eidola_par.engine.calendar import EVENT_HEADER, has_event, next_unit, open_window, pop
 from eidola_par.engine.ranks import Ranks
 from eidola_par.engine.state import State
-from eidola_par.engine.windows import run_windows
+from eidola_par.engine.windows import Windows
 
 EVENT = np.dtype(EVENT_HEADER, align=True)
 COUNT = 60_000
@@ -35,7 +35,7 @@ def test_each_unit_gets_its_events_in_order(span_ps):
     s = State(**members, seen=np.zeros(COUNT, np.int64), seen_count=np.zeros(1, np.int64))
     s.calendar["inbox_count"] = COUNT
     advance = note_events.compile((s.numba_type(),))
-    run_windows(s, advance, Ranks(), [], None, 10**18, lambda: False)
+    Windows(s, advance, Ranks(), [], None, 10**18).run(lambda: False)
     seen = events[np.argsort(events["sequence"])][s.seen]
     for unit in range(5):
         own = seen[units[seen["inlet"]] == unit]
