@@ -21,6 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without `_nrt`, code cannot allocate and pays no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_COMPILED_ENGINE = ("calendar", "jit", "machine", "ordering", "pools", "state")
 
 
 class _WideningDispatcher(CPUDispatcher):
@@ -95,7 +96,7 @@ def source_digest() -> str:
     """Changes with any file that shapes compiled code or the state that it works on."""
     digest, package = hashlib.sha256(), Path(__file__).parents[1]
     shared = ["topology/routes.py", "workload/isa.py", "results/ramps.py", "results/layout.py"]
-    for pattern in ["engine/*.py", "models/*.py", *shared]:
+    for pattern in [*(f"engine/{name}.py" for name in _COMPILED_ENGINE), "models/*.py", *shared]:
         for path in sorted(package.glob(pattern)):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

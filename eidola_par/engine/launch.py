@@ -21,6 +21,11 @@ def launched_size() -> int:
     return _first_set(_SIZE_VARIABLES, 1)
 
 
+def launched_here() -> int:
+    """How many of them share this machine, if the launcher says."""
+    return _first_set(("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"), 1)
+
+
 def launched_rank() -> int:
     return _first_set(_RANK_VARIABLES, 0) if launched_size() > 1 else 0
 

@@ -1,6 +1,7 @@
 """The processes of a run. A lone process needs no MPI library."""
 
 import os
+import pickle
 import sys
 import time
 from collections.abc import Callable
@@ -8,10 +9,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from eidola_par.engine.launch import launched_size
+from eidola_par.engine.launch import launched_here, launched_size
 from eidola_par.errors import InputError
 
 Value = TypeVar("Value")
+
+_NAP_S = 50e-6
 
 
 class Ranks:
@@ -21,6 +24,9 @@ class Ranks:
         self.comm = comm
         self.rank: int = comm.rank if comm else 0
         self.size: int = comm.size if comm else 1
+        # All ranks must agree, since a blocking collective does not match a non-blocking one.
+        crowded = launched_here() > (os.cpu_count() or 1)
+        self.shares_cores = bool(comm) and any(comm.allgather(crowded))
 
     @classmethod
     def world(cls) -> "Ranks":
@@ -53,20 +59,37 @@ class Ranks:
         name, version = MPI.get_vendor()
         return f"{name} {'.'.join(map(str, version))}"
 
+    def wait(self, is_done: Callable[[], Any]) -> None:
+        """MPI waits by spinning, which starves the other ranks where they outnumber the cores."""
+        while not is_done():
+            if self.shares_cores:
+                time.sleep(_NAP_S)
+
     def meet(self) -> None:
-        """Waits for all ranks. MPI's own wait spins, taking cycles from the rank that works."""
+        """Waits for all ranks, at leisure."""
         if self.comm:
             arrived = self.comm.Ibarrier()
             while not arrived.Test():
-                time.sleep(0.0005)
+                time.sleep(10 * _NAP_S)
 
     def gather(self, value: Value) -> list[Value]:
         """Every rank's value on rank 0, and nothing on the others."""
-        return (self.comm.gather(value) or []) if self.comm else [value]
+        values = self.deal([value] + [None] * (self.size - 1))
+        return values if self.rank == 0 else []
 
     def deal(self, values: list[Any]) -> list[Any]:
-        """Sends `values[r]` to rank r, and returns what each rank sent here."""
-        return self.comm.alltoall(values) if self.comm else values
+        """Sends `values[r]` to rank r, and returns what each rank sent here. None costs nothing."""
+        if not self.comm:
+            return values
+        parts = [b"" if value is None else pickle.dumps(value, 5) for value in values]
+        sizes, coming = np.array(list(map(len, parts))), np.zeros(self.size, np.int64)
+        self.wait(self.comm.Ialltoall(sizes, coming).Test)
+        sent, received = b"".join(parts), np.zeros(coming.sum(), np.uint8)
+        self.wait(self.comm.Ialltoallv([sent, sizes], [received, coming]).Test)
+        return [
+            pickle.loads(p.data) if len(p) else None
+            for p in np.split(received, coming.cumsum()[:-1])
+        ]
 
     def combine(self, values: np.ndarray, operation: str = "SUM") -> np.ndarray:
         """The element-wise SUM, MIN or MAX over all ranks."""
@@ -74,7 +97,7 @@ class Ranks:
         if self.comm:
             from mpi4py import MPI
 
-            self.comm.Allreduce(MPI.IN_PLACE, values, getattr(MPI, operation))
+            self.wait(self.comm.Iallreduce(MPI.IN_PLACE, values, getattr(MPI, operation)).Test)
         return values
 
     def on_first(self, work: Callable[[], Value]) -> Value:

@@ -70,6 +70,9 @@ class State:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name)
 
+    def address_of(self, name: str) -> int:
+        return self._table.item(self._slots[name], 0)
+
     def numba_type(self) -> "StateType":
         members = {}
         for name in self._slots:

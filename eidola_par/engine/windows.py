@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -67,9 +68,9 @@ class _Exchange:
     """One message to each neighbour and one reduction a window."""
 
     def __init__(self, s: State, ranks: Ranks, neighbours: list[int]) -> None:
-        self.s, self.comm, self.neighbours = s, ranks.comm, neighbours
+        self.s, self.ranks, self.neighbours = s, ranks, neighbours
         self.vote = np.zeros(2, np.int64)
-        if self.comm:
+        if ranks.comm:
             from mpi4py import MPI
 
             self.mpi, self.status = MPI, MPI.Status()
@@ -77,30 +78,35 @@ class _Exchange:
 
     def __call__(self, stop: bool) -> tuple[int, bool]:
         """The time of the next event on any rank, and whether any rank asks to stop."""
-        s, comm, calendar = self.s, self.comm, self.s.calendar
+        s, ranks, comm, calendar = self.s, self.ranks, self.ranks.comm, self.s.calendar
         calendar["inbox_cursor"] = calendar["inbox_count"] = 0
         if not comm:
             return int(calendar["next_ps"]), stop
-        rows = int(calendar["outbox_rows"])
-        outbox = s.outbox.view(np.uint8).reshape(-1, s.outbox.itemsize)
+        mpi, event = self.mpi, self.event
+        region_bytes = int(calendar["outbox_rows"]) * s.outbox.itemsize
+        outbox = mpi.buffer.fromaddress(s.address_of("outbox"), s.outbox.nbytes)
         sends = [
-            comm.Isend([outbox[index * rows :], count, self.event], rank)
-            for index, (rank, count) in enumerate(
-                zip(self.neighbours, s.outbox_counts.tolist(), strict=True)
-            )
+            comm.Isend([outbox[index * region_bytes :], count, event], self.neighbours[index])
+            for index, count in enumerate(s.outbox_counts.tolist())
         ]
         filled = 0
         for rank in self.neighbours:
+            if ranks.shares_cores:
+                ranks.wait(partial(comm.Iprobe, rank))
             comm.Probe(rank, status=self.status)
-            count = self.status.Get_count(self.event)
+            count = self.status.Get_count(event)
             if filled + count > len(s.inbox):
                 resize(s, "inbox", 2 * (filled + count))
-            comm.Recv([s.inbox[filled:].view(np.uint8), count, self.event], rank)
+            inbox = mpi.buffer.fromaddress(s.address_of("inbox"), s.inbox.nbytes)
+            ranks.wait(comm.Irecv([inbox[filled * s.inbox.itemsize :], count, event], rank).Test)
             filled += count
-        self.vote[:] = min(calendar["next_ps"], calendar["least_sent_ps"]), not stop
-        comm.Allreduce(self.mpi.IN_PLACE, self.vote, self.mpi.MIN)
-        self.mpi.Request.Waitall(sends)
-        s.outbox_counts[:] = 0
+        self.vote[0], self.vote[1] = min(calendar["next_ps"], calendar["least_sent_ps"]), not stop
+        if ranks.shares_cores:
+            self.vote = ranks.combine(self.vote, "MIN")
+        else:  # several times faster than its non-blocking twin
+            comm.Allreduce(mpi.IN_PLACE, self.vote, mpi.MIN)
+        mpi.Request.Waitall(sends)
+        s.outbox_counts.fill(0)
         calendar["inbox_count"], calendar["least_sent_ps"] = filled, NEVER_PS
         next_ps, go_on = self.vote.tolist()
         return next_ps, not go_on

@@ -14,7 +14,7 @@ from eidola_par.engine.ranks import Ranks
 from eidola_par.results.store import in_key_order, keys_of
 
 _CHUNK_BYTES = 1 << 19
-SLAB_BYTES = 1 << 22  # what one rank writes at a time
+SLAB_BYTES = 1 << 21  # what one rank writes at a time
 _SMALL_BYTES = 1 << 12  # not worth compressing
 
 
@@ -89,9 +89,13 @@ class Writer:
         cuts = np.searchsorted(first_row, np.linspace(0, total, slabs + 1)).tolist()
         for slab in range(0, slabs, writers):
             bounds = itertools.pairwise(cuts[slab : slab + writers + 1])
-            outgoing = [in_key_order([_between(p, *keys) for p in parts]) for keys in bounds]
-            outgoing += [parts[0][:0]] * (self.ranks.size - writers)
-            rows = in_key_order(self.ranks.deal(outgoing))
+            outgoing: list[Any] = [
+                in_key_order([_between(p, *keys) for p in parts]) for keys in bounds
+            ]
+            outgoing += [None] * (self.ranks.size - writers)
+            rows = in_key_order(
+                [parts[0][:0], *(p for p in self.ranks.deal(outgoing) if p is not None)]
+            )
             self._write(dataset, first_row[cuts[slab + min(self.ranks.rank, writers - 1)]], rows)
 
     def close(self) -> None:

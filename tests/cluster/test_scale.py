@@ -11,6 +11,7 @@ import eidola_par
 from analysis.scenarios import scenario
 from eidola_par.cluster.launcher import mpiexec
 from tests.cases import cases
+from tests.cluster.test_slurm import until
 from tests.helpers import SHARED, collective, experiment, needs_shared, save, system
 
 PEAK = """
@@ -111,6 +112,10 @@ def two_hosts():
             ip("-n", host, "address", "add", f"192.0.2.{number}/30", "dev", "cable")
             for device in ("cable", "lo"):
                 ip("-n", host, "link", "set", device, "up")
+        for host in hosts:  # MPI takes only devices that already have a carrier
+            until(
+                lambda host=host: b"state UP" in subprocess.check_output(["ip", "-n", host, "link"])
+            )
         yield hosts
     finally:
         for host in hosts:
