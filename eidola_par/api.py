@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -146,6 +147,49 @@ def submit_sweep(
         return batch.script
     make_folder(planned.folder)
     return batch.submit()
+
+
+def collective(
+    op: str, system: StrPath, gpus: int, *, begin: int | str = 8, end: int | str = "8G",
+    factor: int = 2, launch: str = "process", overrides: Mapping[str, Any] | None = None,
+) -> list[dict[str, Any]]:  # fmt: skip
+    """The nccl-tests table of a preset or a system file: a row for each size."""
+    from eidola_par.calibration.table import sweep_sizes
+    from eidola_par.calibration.timing import Benchmark
+
+    benchmark = Benchmark(_op_named(op), str(system), gpus, launch, overrides or {})
+    return sweep_sizes(
+        benchmark, begin, end, factor, lambda message: print(message, file=sys.stderr)
+    )
+
+
+def calibrate(
+    logs: Sequence[StrPath], system: StrPath, output: StrPath, *, op: str | None = None,
+    gpus: int | None = None, overrides: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:  # fmt: skip
+    """Fits a system to nccl-tests logs and writes it. Returns errors and values, before and after."""
+    from eidola_par.calibration import calibrate
+
+    paths, op = list(map(Path, logs)), op and _op_named(op)
+    return calibrate.calibrate(paths, str(system), Path(output), overrides or {}, op, gpus)
+
+
+def prove(config: "Config", *, overrides: Mapping[str, Any] | None = None) -> list[str]:
+    """Follows every byte of an experiment's collectives; returns a line for each fault."""
+    from eidola_par.plan import prove
+
+    return prove(config, overrides)
+
+
+def _op_named(name: str) -> str:
+    """Also as nccl-tests' programs and papers spell it."""
+    from eidola_par.calibration.logs import OPS
+
+    letters = name.lower().removesuffix("_perf").replace("_", "").replace("-", "")
+    for op in OPS:
+        if op.replace("_", "") == letters:
+            return op
+    raise InputError(f"unknown collective {name!r}; {suggest(name, OPS)}")
 
 
 def percentiles(table: "DataFrame") -> "DataFrame":

@@ -56,8 +56,24 @@ def split(
     is_read = effects[~is_signal] == Effect.READ
     ways = np.where(is_read, 2, ~leaves[~is_signal])
     _split_transfers(moved, is_read, ways, tags[~is_signal], topology, seed, busy_ps)
+    _credit_pacing(moved, chain[~is_signal], leaves[~is_signal])
     path[~is_signal] = moved
     return path
+
+
+def _credit_pacing(rows: np.ndarray, causes: np.ndarray, leaves: np.ndarray) -> None:
+    """A library's protocol sends slower than the links, and has a step at each hop."""
+    is_paced = (causes["copy_ps"] > 0) | (causes["step_ps"] > 0)
+    slower_ps = np.where(
+        leaves & is_paced, rows["queueing_ps"], causes["copy_ps"] - rows["serialisation_ps"]
+    )
+    for part, wanted_ps in (
+        ("serialisation_ps", slower_ps),
+        ("synchronisation_ps", causes["step_ps"]),
+    ):
+        moved_ps = wanted_ps.clip(0, rows["queueing_ps"])
+        rows[part] += moved_ps
+        rows["queueing_ps"] -= moved_ps
 
 
 def _split_transfers(

@@ -15,6 +15,7 @@ from eidola_par.results.destination import move_into_place, unfinished_name
 from eidola_par.results.file import ResultFile
 from eidola_par.results.store import RowStore, open_segments
 from eidola_par.results.writer import Writer, has_parallel_hdf5
+from eidola_par.standing import standing
 from eidola_par.version import __version__
 from eidola_par.workload.isa import Activity
 
@@ -82,7 +83,8 @@ def write_result(
         end_ps=ending.end_ps, interval_ps=ending.interval_ps, gpus=topology.gpus,
         cycle_ps=plan.settings.system.gpu.cycle_ps, fidelity=plan.resolution.fidelity,
         activities=[activity.name.lower() for activity in Activity],
-        gpus_a_row=plan.resolution.gpus_a_row, has_all_transfers=int(not ending.tallies["run"]["unlogged"][0]),
+        gpus_a_row=plan.resolution.gpus_a_row,
+        has_all_transfers=int(not ending.tallies["run"]["unlogged"][0]),
     )  # fmt: skip
     writer.whole("topology/nodes", _table(name=_texts(topology.names), **_columns(topology.nodes)))
     writer.whole("topology/links", topology.links)
@@ -121,9 +123,10 @@ def write_result(
     slowest = ranks.combine(np.array(list(wall.values())), "MAX").tolist()
     writer.attributes(
         "run", eidola_version=__version__, settings=plan.experiment.resolved, ranks=ranks.size,
-        writer="mpio" if parallel else "serial", mpi=ranks.library, events=int(ending.tallies["calendar"]["events"][0]),
+        writer="mpio" if parallel else "serial", mpi=ranks.library,
+        events=int(ending.tallies["calendar"]["events"][0]),
         windows=ending.windows, train_packets=int(plan.resolution.train_packets.max(initial=1)),
-        notes=plan.notes, wall=dict(zip(wall, slowest, strict=True)),
+        notes=plan.notes, calibration=standing(plan), wall=dict(zip(wall, slowest, strict=True)),
     )  # fmt: skip
     writer.close()
 

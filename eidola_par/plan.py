@@ -18,8 +18,9 @@ from eidola_par.topology.build import build_topology
 from eidola_par.topology.graph import Topology
 from eidola_par.topology.partition import EDGE, Partition, partition
 from eidola_par.workload.build import build_program
+from eidola_par.workload.collectives.proof import faults
 from eidola_par.workload.load import Load, expected_load
-from eidola_par.workload.program import Program
+from eidola_par.workload.program import Builder, Program
 
 _MOST_BYTES = 1 << 60
 
@@ -74,7 +75,7 @@ def make_plan(config: Config, overrides: Mapping[str, Any] | None = None, ranks:
         if settings.output.writer == "mpio":
             _require_parallel_hdf5()
         topology = build_topology(experiment)
-        program = build_program(settings, topology)
+        program = build_program(Builder(settings, topology))
         load = expected_load(topology, program.traffic, settings.seed)
         if load.wire_bytes.sum() > _MOST_BYTES:
             cause = f"the links would carry more than the limit of {format_size(_MOST_BYTES)}"
@@ -82,6 +83,19 @@ def make_plan(config: Config, overrides: Mapping[str, Any] | None = None, ranks:
     resolution = choose_resolution(settings, topology, load, program.overlaps)
     split = split_over(topology, program, load.link_trains(resolution.train_packets), ranks)
     return Plan(experiment, topology, program, load, resolution, split)
+
+
+def prove(config: Config, overrides: Mapping[str, Any] | None) -> list[str]:
+    document = Document(config, overrides)
+    experiment = read_experiment(document)
+    with document.locating():
+        builder = Builder(experiment.settings, build_topology(experiment), proving=True)
+        constants = build_program(builder).constants
+    return [
+        f"{call.op} of {call.size:,} B on {call.count} GPUs: {fault}"
+        for call in builder.collectives
+        for fault in faults(call, constants)
+    ]
 
 
 def _require_parallel_hdf5() -> None:

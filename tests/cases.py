@@ -56,6 +56,14 @@ def cases(folder):
             {"preset": "dgx-a100", "gpus": 12}, collective("all_reduce", "100KiB"),
             collective("broadcast", "70KiB", root=5), trace | {"gpus": [1, 9, 4], "stream": "t"},
         ),
+        "algorithms": experiment(
+            {"preset": "dgx-h100", "gpus": 16}, collective("all_reduce", 70_001, algorithm="nvls"),
+            collective("all_reduce", 70_001, algorithm="tree", protocol="ll128"),
+            collective("alltoall", "32KiB", algorithm="pxn"),
+            collective("all_reduce", 9000, algorithm="hierarchical"),
+            collective("all_gather", 9000, algorithm="halving_doubling"),
+            {"kind": "compute", "time": "60us", "stream": "overlapped"},
+        ),
         "cycles": experiment(
             system(5, ring(5), gpu={"clock": "1410MHz", "sync": {"poll": "50ns"}}, buffer="9KiB"),
             collective("all_reduce", "200KiB", algorithm="direct"), output={"interval": "1cycle"},

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from eidola_par.cli import batches, results, running
+from eidola_par.cli import batches, machines, results, running
 from eidola_par.cli.options import BAD_INPUT, FAILED
 from eidola_par.engine.launch import launched_rank
 from eidola_par.errors import InputError, RunError
@@ -25,7 +25,7 @@ app = typer.Typer(
 
 for command in (
     running.init, running.check, running.run, running.resume, results.summary, results.report,
-    results.diff, results.export, batches.sweep,
+    results.diff, results.export, batches.sweep, machines.collective, machines.calibrate,
 ):  # fmt: skip
     app.command()(command)
 app.command(

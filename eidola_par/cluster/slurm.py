@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from eidola_par.config.fingerprint import files_of, paths_in
+from eidola_par.config.presets import is_file
 from eidola_par.errors import InputError, RunError
 
 PYTHON = shlex.join([sys.executable, "-P", "-m"])
@@ -78,6 +79,10 @@ class Batch:
                 (copy if source.is_dir() else copy.parent).mkdir(parents=True)
                 for file in files:
                     shutil.copyfile(file, copy / file.name if source.is_dir() else copy)
+        if is_file(preset := str(self.settings["system"].get("preset"))):
+            self.settings["system"]["preset"] = str(
+                shutil.copy(preset, self.folder / "system.yaml")
+            )
         self.config.write_text(json.dumps(self.settings, indent=1, ensure_ascii=False), "utf-8")
         (self.folder / "job.sbatch").write_text(self.script)
 

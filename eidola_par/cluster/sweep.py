@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 from eidola_par.cluster.job import Job
 from eidola_par.config.document import Config, Document
 from eidola_par.config.fingerprint import fingerprint
+from eidola_par.config.presets import tidied
 from eidola_par.config.request import Request
-from eidola_par.config.settings import read_experiment, tidied
+from eidola_par.config.settings import read_experiment
 from eidola_par.errors import InputError, RunError
 from eidola_par.report.summary import summarise
 from eidola_par.results.destination import make_folder, replacing

@@ -50,8 +50,6 @@ class Gpu(Section):
     memory: Memory = Field(default_factory=Memory)
     sync: Sync = Field(default_factory=Sync)
     kernel_launch_ps: Time = Field(default=0, alias="kernel_launch")
-    launch_ps: Time = Field(default=0, alias="collective_launch")
-    step_ps: Time = Field(default=0, alias="collective_step")
 
     @property
     def edge_ps(self) -> int:

@@ -7,11 +7,24 @@ from eidola_par.config.document import Document
 from eidola_par.errors import Key, SettingError, suggest
 
 _FOLDER = Path(__file__).parents[1] / "presets"
-_SECTIONS = ("system", "gpu", "network", "link")
+_SECTIONS = ("system", "gpu", "network", "link", "library", "transport")
 
 
 def names(section: str) -> list[str]:
     return sorted(path.stem for path in (_FOLDER / section).glob("*.yaml"))
+
+
+def is_file(preset: str) -> bool:
+    return preset.lower().endswith((".yaml", ".yml"))
+
+
+def _system_in(path: Path) -> Any:
+    document = Document(path)
+    system = tidied(document).get("system")
+    with document.locating():
+        if not isinstance(system, dict) or is_file(str(system.get("preset"))):
+            raise SettingError("a system file needs a `system` that names no other file")
+        return expand(system, ("system",))
 
 
 def expand(section: Any, key: Key, inherited: Any = None) -> Any:
@@ -21,7 +34,10 @@ def expand(section: Any, key: Key, inherited: Any = None) -> Any:
     section = dict(section)
     base = inherited if isinstance(inherited, dict) else {}
     if key[-1] in _SECTIONS and "preset" in section:
-        kind, name = str(key[-1]), str(section.pop("preset")).strip().lower()
+        given = str(section.pop("preset"))
+        kind, name = str(key[-1]), given.strip().lower()
+        if kind == "system" and is_file(given):
+            return expand(section, key, _system_in(Path(given)))
         if name not in names(kind):
             cause = f"unknown {kind} preset {name!r}; {suggest(name, names(kind))}"
             raise SettingError(cause, *key, "preset")
@@ -29,3 +45,20 @@ def expand(section: Any, key: Key, inherited: Any = None) -> Any:
     elif section.get("kind", base.get("kind")) != base.get("kind"):
         base = {}  # another kind of topology has other keys
     return base | {n: expand(part, (*key, n), base.get(n)) for n, part in section.items()}
+
+
+def tidied(document: Document) -> dict[str, Any]:
+    return _tidy(document.data, (), document)
+
+
+def _tidy(value: Any, key: Key, document: Document) -> Any:
+    """Lower-cases kinds, anchors paths and drops keys that were left empty."""
+    if isinstance(value, dict):
+        return {n: _tidy(v, (*key, n), document) for n, v in value.items() if v is not None}
+    if isinstance(value, list):
+        return [_tidy(item, (*key, index), document) for index, item in enumerate(value)]
+    if key[-1] == "kind":
+        return str(value).strip().lower().replace("-", "_")
+    if key[-1] == "path" or (key == ("system", "preset") and is_file(str(value))):
+        return str((document.folder_of(key) / str(value)).absolute())
+    return value

@@ -82,7 +82,7 @@ def read_experiment(document: Document) -> Experiment:
 
 
 def _validate(document: Document) -> Experiment:
-    written = tidied(document)
+    written = presets.tidied(document)
     resolved = dict(written)
     if "system" in written:
         resolved["system"] = presets.expand(written["system"], ("system",))
@@ -94,23 +94,6 @@ def _validate(document: Document) -> Experiment:
         raise _explain(fault) from error
     _refuse_idle_settings(experiment)
     return experiment
-
-
-def tidied(document: Document) -> dict[str, Any]:
-    return _tidy(document.data, (), document)
-
-
-def _tidy(value: Any, key: Key, document: Document) -> Any:
-    """Lower-cases kinds, anchors paths and drops keys that were left empty."""
-    if isinstance(value, dict):
-        return {n: _tidy(v, (*key, n), document) for n, v in value.items() if v is not None}
-    if isinstance(value, list):
-        return [_tidy(item, (*key, index), document) for index, item in enumerate(value)]
-    if key[-1] == "kind":
-        return str(value).strip().lower().replace("-", "_")
-    if key[-1] == "path":
-        return str((document.folder_of(key) / str(value)).absolute())
-    return value
 
 
 def _refuse_idle_settings(experiment: Experiment) -> None:
@@ -126,6 +109,10 @@ def _refuse_idle_settings(experiment: Experiment) -> None:
         raise SettingError("this has an effect only with a capacity", *at, "log_poll")
     if sync.longest_poll_ps < sync.poll_ps:
         raise SettingError("this must be at least `poll`", *at, "max_poll")
+    if experiment.wrote("system", "network", "transport") and not settings.system.library:
+        raise SettingError(
+            "this has an effect only with a system.library", "system", "network", "transport"
+        )
     if settings.simulation.train_packets and settings.simulation.fidelity != "train":
         cause = "this has an effect only with fidelity: train"
         raise SettingError(cause, "simulation", "train_packets")

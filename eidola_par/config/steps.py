@@ -23,7 +23,7 @@ from eidola_par.errors import SettingError
 CollectiveOp = Literal[
     "all_reduce", "all_gather", "reduce_scatter", "alltoall", "broadcast", "reduce", "sendrecv"
 ]
-Algorithm = Annotated[Literal["auto", "ring", "direct"], AnyCase]
+Algorithm = Annotated[Name, AnyCase]
 Repeats = Annotated[Count, Field(le=10**9)]
 Dimension = Annotated[Count, Field(le=1 << 30)]
 Occupancy = Annotated[Count, Field(le=32)]  # work-groups on a compute unit at once
@@ -43,11 +43,18 @@ class BaseStep(Section):
             raise SettingError(f"this has no effect {reason}", key)
 
 
+class Matrix(Section):
+    path: Path
+
+
 class CollectiveStep(BaseStep):
     kind: Literal["collective"]
     op: Annotated[CollectiveOp, AnyCase]
     size_bytes: Size = Field(alias="size", ge=1)
     algorithm: Algorithm = "auto"
+    protocol: Annotated[Literal["auto", "ll", "ll128", "simple"], AnyCase] = "auto"
+    path: Path | None = None  # of the Python file that has the algorithm
+    matrix: Matrix | None = None
     root: Whole | None = None
     repeat: Repeats = 1
 

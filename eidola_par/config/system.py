@@ -17,6 +17,7 @@ from eidola_par.config.fields import (
     Time,
 )
 from eidola_par.config.gpu import Gpu
+from eidola_par.config.library import Library, Transport
 
 
 def _check_latency(latency_ps: int) -> int:
@@ -56,6 +57,7 @@ class FatTree(Section):
     kind: Literal["fat_tree"]
     radix: Count = Field(ge=2, le=4096)
     tiers: Count | None = Field(default=None, ge=2, le=3)
+    rails: bool = False
     oversubscription: Number = Field(default=1, ge=1)
 
 
@@ -104,11 +106,16 @@ class LinkChange(Section):
         return self
 
 
+class Network(Fabric):
+    transport: Transport = Field(default_factory=Transport)
+
+
 class System(Section):
     gpus: GpuCount | None = None
     gpu: Gpu = Field(default_factory=Gpu)
     node: Server | None = None
-    network: Fabric | None = None
+    network: Network | None = None
+    library: Library | None = None
     links: list[LinkChange] = Field(default_factory=list, max_length=1000)
 
     @model_validator(mode="after")

@@ -37,7 +37,16 @@ def log(
         row["released_ps"], row["host_ps"] = thread["released_ps"], thread["host_ps"]
         row["compute_ps"], row["peer_and_tag"] = thread["compute_ps"], cause_id(peer_id, tag)
         row["bytes_and_effect"] = size_bytes * 4 + effect
+        row["copy_ps"] = row["step_ps"] = 0
     return serial
+
+
+@inlined
+def log_pacing(s: State, copy_ps: int, step_ps: int) -> None:
+    """Of the transfer just logged."""
+    if s.run["logs_causes"]:
+        row = s.causes[s.log_counts[Log.CAUSES] - 1]
+        row["copy_ps"], row["step_ps"] = copy_ps, step_ps
 
 
 @inlined

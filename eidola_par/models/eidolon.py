@@ -15,9 +15,12 @@ from eidola_par.workload.isa import (
     NO_FLAG,
     NO_LABEL,
     REGISTERS,
+    WHOLE_GPU,
     Activity,
     Op,
 )
+
+_MOST_TAKEN = 0.9
 
 
 @inlined
@@ -31,6 +34,12 @@ def _operand(s: State, row: int, instruction: Record, place: int) -> int:
 def run_lane(s: State, row: int, now_ps: int) -> None:
     lane = s.lanes[row]
     s.run["end_ps"] = max(s.run["end_ps"], now_ps)
+    if lane["activity"] == Activity.COMPUTE and lane["yields"]:
+        behind_ps = _lost_ps(s.gpus[lane["gpu"]], now_ps) - lane["lost_ps"]
+        if behind_ps > 0:
+            lane["lost_ps"] += behind_ps
+            lanes.wake(s, row, now_ps + behind_ps)
+            return
     _extend_thread(s, row, now_ps)
     finish_activity(s, lane, now_ps)
     if lane["shares"] and not lane["placed"] and not lanes.occupy(s, row, now_ps):
@@ -54,12 +63,23 @@ def run_lane(s: State, row: int, now_ps: int) -> None:
 
 
 @inlined
+def _lost_ps(gpu: Record, now_ps: int) -> int:
+    """The time that collectives have taken from this GPU's kernels so far."""
+    share = min(gpu["taken"] / WHOLE_GPU, _MOST_TAKEN)
+    return gpu["lost_ps"] + int(share * (now_ps - gpu["taken_ps"]))
+
+
+@inlined
 def _extend_thread(s: State, row: int, now_ps: int) -> None:
     lane, thread = s.lanes[row], s.threads[row]
     if lane["activity"] == Activity.COMPUTE:
         thread["compute_ps"] += now_ps - lane["since_ps"]
     elif lane["activity"] == Activity.HOST:
         thread["host_ps"] += now_ps - lane["since_ps"]
+    elif lane["activity"] == Activity.SENDING and lane["sent_ps"] == lane["since_ps"]:
+        causes.release(
+            thread, causes.cause_id(s.gpus[lane["gpu"]]["id"], lane["sent_serial"]), now_ps
+        )
     elif lane["activity"] == Activity.SCHEDULE:  # nothing since the lane's start set this time
         copy_record(thread, s.birth_threads[row])
         thread["host_ps"] += now_ps - lane["born_ps"]
@@ -96,6 +116,10 @@ def _act(s: State, row: int, instruction: Record, a: int, b: int, c: int, now_ps
         return False
     if op == Op.COMPUTE and (a > 0 or c or d):
         lanes.begin(lane, Activity.COMPUTE, b, now_ps)
+        lane["yields"], lane["lost_ps"] = (
+            instruction["operands"][4],
+            _lost_ps(s.gpus[lane["gpu"]], now_ps),
+        )
         memory.compute(s, row, a, c, d, now_ps)
         return False
     if op == Op.WAIT or op == Op.AWAIT:
@@ -108,13 +132,21 @@ def _act(s: State, row: int, instruction: Record, a: int, b: int, c: int, now_ps
     if op == Op.OCCUPY:
         lane["shares"], lane["workgroup"] = a, b
         return a == 0 or lanes.occupy(s, row, now_ps)
-    if op == Op.WRITE:
+    if Op.WRITE <= op <= Op.MULTICAST:
+        marks = (
+            0 if op == Op.WRITE else Mark.REDUCE.value if op == Op.REDUCE else Mark.MULTICAST.value
+        )
         if a != s.gpus[lane["gpu"]]["id"]:
-            nic.issue(s, row, a, b, c, d, 0, now_ps)
+            copy_ps, step_ps = _operand(s, row, instruction, 4), _operand(s, row, instruction, 5)
+            nic.issue(s, row, a, b, c, d, marks, copy_ps, step_ps, now_ps)
         elif c != NO_FLAG:
             _signal(s, row, a, c, 0, now_ps, 0)
     elif op == Op.SIGNAL:
         _signal(s, row, a, b, d, now_ps, c)
+    elif op == Op.TAKE:
+        gpu = s.gpus[lane["gpu"]]
+        gpu["lost_ps"], gpu["taken_ps"] = _lost_ps(gpu, now_ps), now_ps
+        gpu["taken"] += a
     elif op == Op.FORGET:
         flags.forget(s, lane["gpu"], a)
     elif op == Op.FORK:
@@ -137,7 +169,7 @@ def _read(s: State, row: int, peer_id: int, size_bytes: int, blocks: int, now_ps
     if peer_id == gpu["id"]:
         return True
     flag = FIRST_READ_FLAG + gpu["serial"] % FIRST_READ_FLAG if blocks else NO_FLAG
-    nic.issue(s, row, peer_id, size_bytes, flag, 0, Mark.REQUEST, now_ps)
+    nic.issue(s, row, peer_id, size_bytes, flag, 0, Mark.REQUEST, 0, 0, now_ps)
     return not blocks or waits.wait(s, row, Activity.READ, flag, 1, now_ps)
 
 

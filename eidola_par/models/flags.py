@@ -9,7 +9,7 @@ from eidola_par.models.switch import mix
 
 @inlined
 def _bucket(s: State, gpu_row: int, flag: int) -> int:
-    return mix(gpu_row, flag) & (len(s.flag_buckets) - 1)
+    return mix(gpu_row + (flag >> 32), flag) & (len(s.flag_buckets) - 1)
 
 
 @compiled
@@ -23,6 +23,7 @@ def find(s: State, gpu_row: int, flag: int) -> Record:
         entry = s.flags[row]
         entry["gpu"], entry["flag"], entry["next"] = gpu_row, flag, s.flag_buckets[bucket]
         entry["count"], entry["first_waiter"], entry["woken_ps"] = 0, NONE, 0
+        entry["ended"] = entry["passed_bytes"] = 0
         s.flag_buckets[bucket] = row
     return s.flags[row]
 

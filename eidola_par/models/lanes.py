@@ -20,7 +20,7 @@ def spawn(s: State, gpu_row: int, routine_number: int, parent_row: int, now_ps: 
     lane["parent"], lane["order"] = parent_row, next_sequence(s.gpus[gpu_row])
     lane["children"] = lane["unsent"] = lane["needs"] = lane["shares"] = lane["placed"] = 0
     lane["name"], lane["quiet"], lane["workgroup"] = routine["label"], routine["quiet"], NONE
-    lane["born_ps"] = now_ps
+    lane["born_ps"], lane["sent_ps"] = now_ps, NONE
     causes.release(s.threads[row], NO_CAUSE, now_ps)
     if parent_row != NONE:
         parent = s.lanes[parent_row]

@@ -7,6 +7,7 @@ from eidola_par.engine.state import Record, State
 from eidola_par.models import (
     causes,
     eidolon,
+    inswitch,
     lanes,
     memory,
     meters,
@@ -16,7 +17,7 @@ from eidola_par.models import (
     trains,
     waits,
 )
-from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind
+from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind, Mark
 from eidola_par.results.layout import NO_CAUSE
 
 _BUSY = 16  # events in a bucket
@@ -62,6 +63,10 @@ def _handle(s: State, event: Record) -> None:
         node = s.nodes[s.ports[event["inlet"]]["node"]]
         if node["id"] == event["target_id"]:
             nic.receive(s, event)
+        elif event["marks"] & Mark.MULTICAST:
+            inswitch.multicast(s, node, event)
+        elif event["marks"] & Mark.REDUCE:
+            inswitch.reduce(s, s.ports[event["inlet"]]["node"], event)
         else:
             switch.forward(s, node, event)
     elif kind == Kind.CREDIT:

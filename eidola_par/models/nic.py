@@ -9,7 +9,13 @@ from eidola_par.models.meters import Log, charge_gpu, log_row
 from eidola_par.models.port import call_source, offer
 from eidola_par.models.records import NONE, Kind, Mark
 from eidola_par.models.switch import mix, route
-from eidola_par.models.wire import duration_ps, packet_wire_bytes, payload_bytes, return_credit
+from eidola_par.models.wire import (
+    clip_gap,
+    duration_ps,
+    packet_wire_bytes,
+    payload_bytes,
+    return_credit,
+)
 from eidola_par.results.layout import Effect, GpuCounter
 from eidola_par.workload.isa import NO_FLAG, Activity
 
@@ -17,19 +23,24 @@ from eidola_par.workload.isa import NO_FLAG, Activity
 @compiled
 def issue(
     s: State, lane_row: int, peer_id: int, size_bytes: int, flag: int, tag: int, marks: int,
-    now_ps: int,
+    copy_ps: int, step_ps: int, now_ps: int,
 ) -> None:  # fmt: skip
-    """Starts a lane's write, or the request of its read."""
+    """Starts a lane's write or read. A write's last byte leaves no sooner than its two times."""
     lane = s.lanes[lane_row]
     gpu = s.gpus[lane["gpu"]]
-    is_read = marks == Mark.REQUEST
+    is_read, in_switch = marks == Mark.REQUEST, marks >= Mark.MULTICAST
     effect = Effect.READ if is_read else Effect.WRITE
     serial = causes.log(s, lane_row, effect, peer_id, size_bytes, tag, now_ps)
+    causes.log_pacing(s, copy_ps, step_ps)
+    lane["sent_ps"], lane["sent_serial"] = now_ps, serial
     row = _new_transfer(s, lane["gpu"], peer_id, size_bytes, flag, tag, serial, marks)
+    s.outgoing[row]["due_ps"] = now_ps + copy_ps + step_ps
+    if in_switch:
+        s.outgoing[row]["flow"] = tag
     own, other = (quotient(gpu["id"], s.run["gpus_a_row"]), quotient(peer_id, s.run["gpus_a_row"]))
     source, target = (other, own) if is_read else (own, other)
     s.matrix[source * s.run["matrix_rows"] + target] += size_bytes
-    if lane["quiet"]:
+    if lane["quiet"] or in_switch:
         s.run["unlogged"] = 1
     else:
         s.outgoing[row]["marks"] |= Mark.LOGGED
@@ -48,6 +59,7 @@ def _new_transfer(
     row = take(s, s.free_outgoing)
     transfer = s.outgoing[row]
     transfer["target_id"], transfer["left_bytes"], transfer["flag"] = target_id, size_bytes, flag
+    transfer["due_ps"] = 0
     transfer["flow"] = mix(mix(s.gpus[gpu_row]["id"], target_id), tag)
     transfer["gpu"], transfer["serial"], transfer["marks"] = gpu_row, serial, marks
     return row
@@ -103,6 +115,10 @@ def _next_train(s: State, port: Record, transfer: Record, channel: int, now_ps: 
     train["flow"], train["serial"] = transfer["flow"], transfer["serial"]
     train["flag"], train["channel"], train["arrival_channel"] = transfer["flag"], channel, NONE
     train["marks"] = transfer["marks"] | (Mark.LAST.value if size_bytes == left_bytes else 0)
+    if size_bytes == left_bytes and transfer["due_ps"] > now_ps:
+        first_ps = duration_ps(port, packet_wire_bytes(port, train["packet_bytes"]), 0)
+        train["span_ps"] = max(0, transfer["due_ps"] - now_ps - first_ps)
+        train["gap_ps"] = clip_gap(train["span_ps"])
     return train
 
 
@@ -148,7 +164,7 @@ def receive(s: State, train: Record) -> None:
     port, now_ps = s.ports[train["inlet"]], train["time_ps"]
     if port["input_bytes"]:
         return_credit(s, train, now_ps)
-    tail_ps = now_ps + (train["span_ps"] if train["packets"] > 1 else 0)
+    tail_ps = now_ps + (0 if train["marks"] & Mark.REQUEST else train["span_ps"])
     began_ps = now_ps - duration_ps(port, packet_wire_bytes(port, train["packet_bytes"]), 0)
     counter = GpuCounter.READ_BYTES if train["marks"] & Mark.REPLY else GpuCounter.RECEIVED_BYTES
     charge_gpu(s, port["node"], counter, began_ps, tail_ps, payload_bytes(train))

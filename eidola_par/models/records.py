@@ -8,6 +8,7 @@ from eidola_par.engine.calendar import EVENT_HEADER
 from eidola_par.engine.state import words
 
 NONE = -1
+REPLICA = -2  # the arrival channel of a train that a switch made, and that holds no buffer
 FRACTION_BITS = 32  # of a picosecond, in rates and in the time at which a port falls free
 UNLIMITED_BYTES = 1 << 62
 
@@ -30,6 +31,8 @@ class Mark(IntEnum):
     REQUEST = 4
     REPLY = 8
     LOGGED = 16
+    MULTICAST = 32
+    REDUCE = 64
 
 
 class Inlet(IntEnum):
@@ -59,7 +62,7 @@ def _event() -> np.dtype:
     train = np.dtype(
         [
             *EVENT_HEADER,
-            ("span_ps", "i8"),  # from the first packet of a train to its last
+            ("span_ps", "i8"),  # from the first packet to the last; a lone packet lands this late
             ("gap_ps", "i4"),  # between the last two, since the last may be short
             ("packets", "i4"),
             ("packet_bytes", "i4"),
@@ -103,10 +106,11 @@ LAST_TRAIN = words(
     "start_ps", "end_ps", "payload_bytes", "busy_ps", "stall_ps", "backlog_ps", "slip_free_ps"
 )
 
-NODE = words("id", "first_rule", "last_rule", "salt", "cuts", "first_port", "end_port")
+NODE = words("id", "first_rule", "last_rule", "salt", "cuts", "by_slot", "first_port", "end_port")
 GPU = words(
     "id", "unit", "sequence", "serial", "draws", "first_slowdown", "end_slowdown",
     "free_shares", "first_queued", "last_queued", "monitored", "end_ps", "end_cause",
+    "taken", "taken_ps", "lost_ps",
 )  # fmt: skip
 MEMORY = np.dtype(
     [(name, "f8") for name in ("byte_ps", "served_bytes", "inbound_bytes", "lost_ps")]
@@ -122,15 +126,26 @@ ADDRESS = words("unit", "inlet")
 # The transfers that take turns on one virtual channel of a GPU's port.
 SOURCE = words("first", "last", "serving", "busy")
 TRANSFER = words(
-    "gpu", "next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane"
+    "gpu", "next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane", "due_ps"
 )
 
-FLAG = words("gpu", "flag", "next", "count", "first_waiter", "last_waiter", "woken_ps", "cause")
+FLAG = words(
+    "gpu",
+    "flag",
+    "next",
+    "count",
+    "first_waiter",
+    "last_waiter",
+    "woken_ps",
+    "cause",
+    "ended",
+    "passed_bytes",
+)
 LANE = words(
     "alive", "gpu", "order", "pc", "parent", "children", "unsent", "name", "quiet",
     "activity", "label", "since_ps", "needs", "wakes_at", "next_waiter",
     "watch", "polls", "lost_ps", "least_ps", "reads", "writes", "workgroup", "shares", "placed",
-    "born_ps",
+    "born_ps", "yields", "sent_ps", "sent_serial",
 )  # fmt: skip
 THREAD = words("cause", "released_ps", "compute_ps", "host_ps")
 
@@ -140,5 +155,6 @@ CALL_TIMES = words("first_entry_ps", "last_entry_ps", "last_exit_ps", "exits")
 RUN = words(
     "channels_per_port", "edge_ps", "limit_ps", "jitter", "line_bytes", "memory_latency_ps",
     "poll_ps", "longest_poll_ps", "wake_ps", "wakes_one", "wakes_on_write", "monitor_capacity",
-    "log_poll_ps", "overran", "unlogged", "logs_causes", "matrix_rows", "gpus_a_row", "end_ps", "settled", "reach_ps",
+    "log_poll_ps", "overran", "unlogged", "logs_causes", "matrix_rows", "gpus_a_row",
+    "end_ps", "settled", "reach_ps",
 )  # fmt: skip

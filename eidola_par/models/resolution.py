@@ -11,10 +11,10 @@ from eidola_par.topology.routes import wire_bytes
 from eidola_par.workload.load import Load
 
 FINEST_INTERVAL_PS = 1000  # an automatic interval is this times a power of two
-MOST_LOGGED_MESSAGES = 30_000_000  # for the critical path: 2 GB of scratch space
+MOST_LOGGED_MESSAGES = 25_000_000  # for the critical path: 2 GB of scratch space
 
 _CHEAP_PACKET_HOPS = 30e6  # a few seconds
-_AFFORDABLE_TRAIN_HOPS = 30e6
+_AFFORDABLE_TRAIN_HOPS, _AFFORDABLE_STEADY_HOPS = 30e6, 3e6
 _SHORTEST_TRAIN = 16
 _FEWEST_TRAINS_IF_CONTENDED = 32  # to a transfer; fewer misjudge how it shares its links
 _LONGEST_TRAIN_BYTES = 1 << 30  # on the wire, so that rate arithmetic fits 64 bits
@@ -85,7 +85,8 @@ def _train_packets(links: np.ndarray, load: Load, overlaps: bool) -> np.ndarray:
             usual if steady else usual // _FEWEST_TRAINS_IF_CONTENDED
         )
     chosen = shortest
-    while load.hops(chosen) > _AFFORDABLE_TRAIN_HOPS and (chosen < longest).any():
+    affordable = _AFFORDABLE_STEADY_HOPS if traffic["steady"].all() else _AFFORDABLE_TRAIN_HOPS
+    while load.hops(chosen) > affordable and (chosen < longest).any():
         chosen = np.maximum(shortest, np.minimum(2 * chosen, longest))
     return chosen
 

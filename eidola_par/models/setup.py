@@ -181,9 +181,15 @@ def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]
         first_rule=np.searchsorted(rules["node"], ids),
         last_rule=np.searchsorted(rules["node"], ids, "right") - 1,
         first_port=np.searchsorted(port_nodes, ids), end_port=np.searchsorted(port_nodes, ids, "right"),
+        by_slot=topology.nodes["by_slot"][ids],
         cuts=topology.nodes["cut_through"][ids],
     )  # fmt: skip
-    return {"nodes": nodes, "rules": rules, "choices": where.port_row[own_choices].astype(np.int32)}
+    return {
+        "nodes": nodes,
+        "slots": topology.slots,
+        "rules": rules,
+        "choices": where.port_row[own_choices].astype(np.int32),
+    }
 
 
 def _eidolons(settings: Settings, program: Program, where: _Addressing) -> dict[str, Any]:

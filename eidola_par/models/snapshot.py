@@ -27,7 +27,7 @@ _REFERENCES = {
     "sources": {"first": "outgoing", "last": "outgoing", "serving": "outgoing"},
     "outgoing": {"gpu": "gpus", "next": "outgoing", "lane": "lanes"},
     "lanes": {"gpu": "gpus", "parent": "lanes", "next_waiter": "lanes"},
-    "flags": {"gpu": "gpus", "first_waiter": "lanes", "last_waiter": "lanes"},
+    "flags": {"gpu": "nodes", "first_waiter": "lanes", "last_waiter": "lanes"},
     "gpus": {"first_queued": "lanes", "last_queued": "lanes"},
     "memories": {"first": "accesses"},
     "accesses": {"gpu": "gpus", "lane": "lanes", "left": "accesses", "right": "accesses"},
@@ -71,11 +71,17 @@ def take_snapshot(share: Share) -> Snapshot:
     s = share.state
     owners = _fixed_owners(share)
     tables = {table: _rows(share, table).copy() for table in owners}
-    numbers = {"inlets": numbered_by_owner(share.inlet_nodes), "gpus": np.zeros(len(s.gpus), int)}
+    numbers = {
+        "inlets": numbered_by_owner(share.inlet_nodes),
+        "gpus": np.zeros(len(s.gpus), int),
+        "nodes": np.zeros(len(s.nodes), int),
+    }
     for stack, members in POOLS.items():
         live, main = pools.rows_in_use(getattr(s, stack)), next(iter(members))
         rows = getattr(s, main)[live]
-        owner = share.inlet_nodes[rows["inlet"]] if main == "queued" else share.gpu_ids[rows["gpu"]]
+        owner = (
+            share.inlet_nodes[rows["inlet"]] if main == "queued" else share.node_ids[rows["gpu"]]
+        )
         numbers[main] = np.full(len(getattr(s, main)), NONE)
         numbers[main][live] = numbered_by_owner(owner)
         for table in members:
@@ -128,7 +134,7 @@ def load_snapshots(
         tables[table], owners[table] = calendar.joined(parts), np.concatenate(own)
 
     places = {table: _Places(owner) for table, owner in (owners | fixed).items()}
-    places["inlets"] = _Places(share.inlet_nodes)
+    places |= {"inlets": _Places(share.inlet_nodes), "nodes": _Places(share.node_ids)}
     for table, rows in tables.items():
         for name, target, chosen in _references(table, rows):
             rows[name][chosen] = places[target].of(owners[table][chosen], rows[name][chosen])
@@ -157,7 +163,7 @@ def _merged(bins: np.ndarray, doublings: int) -> np.ndarray:
 
 def _chain_flags(share: Share, count: int) -> None:
     s, flags = share.state, share.state.flags[:count]
-    buckets = mix(flags["gpu"], flags["flag"]) & (len(s.flag_buckets) - 1)
+    buckets = mix(flags["gpu"] + (flags["flag"] >> 32), flags["flag"]) & (len(s.flag_buckets) - 1)
     order = np.argsort(buckets)
     follows = np.diff(buckets[order], prepend=NONE) == 0
     flags["next"][order] = np.where(follows, np.roll(order, 1), NONE)

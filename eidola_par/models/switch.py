@@ -14,14 +14,15 @@ _choice_of = inlined(routes.choice_of)
 @inlined
 def route(s: State, node: Record, target_id: int, flow: int) -> int:
     """The port by which a flow leaves a node."""
+    address = s.slots[target_id] if node["by_slot"] else target_id
     low, high = node["first_rule"], node["last_rule"]
     while low < high:
         middle = (low + high + 1) >> 1
-        if s.rules[middle]["first"] <= target_id:
+        if s.rules[middle]["first"] <= address:
             low = middle
         else:
             high = middle - 1
-    return int(s.choices[_choice_of(s.rules[low], target_id, mix(int(flow), node["salt"]))])
+    return int(s.choices[_choice_of(s.rules[low], address, mix(int(flow), node["salt"]))])
 
 
 @inlined

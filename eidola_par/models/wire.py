@@ -4,7 +4,7 @@ from eidola_par.engine.calendar import SEQUENCE_MASK, post, post_copy
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.state import Record, State
 from eidola_par.models.meters import charge_gpu, charge_link
-from eidola_par.models.records import FRACTION_BITS, NONE, Kind, Mark
+from eidola_par.models.records import FRACTION_BITS, NONE, REPLICA, Kind, Mark
 from eidola_par.results.layout import GpuCounter, LinkCounter
 from eidola_par.topology import routes
 
@@ -89,7 +89,8 @@ def depart(
         sent = GpuCounter.SERVED_BYTES if train["marks"] & Mark.REPLY else GpuCounter.WRITTEN_BYTES
         charge_gpu(s, port["node"], sent, start_ps, done_ps, payload_bytes(train))
     else:
-        return_credit(s, train, first_done_ps)
+        if train["arrival_channel"] != REPLICA:
+            return_credit(s, train, first_done_ps)
         if start_ps > train["time_ps"]:
             # The part of a train that no buffer could hold is really still upstream.
             held_bytes = min(size_bytes, s.ports[train["inlet"]]["input_bytes"])

@@ -133,7 +133,8 @@ class _Story:
         causes = {"serialisation": "bandwidth", "propagation": "latency", "queueing": "congestion"}
         owners_ps = self.blame.owners_ps(*LINK_PARTS)
         where = self._where(owners_ps, lambda link: f"link {self.result.link_name(link)}", "links")
-        return f"The run is bound by the network, mostly by its {causes[part]}: {self._share(self.network_ps)}{where}."
+        share = self._share(self.network_ps)
+        return f"The run is bound by the network, mostly by its {causes[part]}: {share}{where}."
 
     def _where(self, owners_ps: np.ndarray, name_of: Any, plural: str) -> str:
         for owner in largest(owners_ps, 1):

@@ -14,7 +14,7 @@ _GPUS_AT_ONCE = 64
 
 def write_profile(result: ResultFile, path: Path) -> None:
     if not result.has_all_transfers:
-        cause = "transfers inside collectives and kernels were not kept; run with output.detail"
+        cause = "some transfers were not kept; run with output.detail, and with no nvls collective"
         raise InputError(cause, result.path)
 
     def flag_text(flag: int) -> str:

@@ -44,6 +44,7 @@ def summarise(result: ResultFile) -> dict[str, Any]:
         "traces": _traces(result),
         "busiest_links": _busiest_links(result, links),
         **_blocked(result),
+        "calibration": run["calibration"],
         "notes": run["notes"],
         "wall": run["wall"],
     }
@@ -61,11 +62,15 @@ def _collectives(result: ResultFile) -> list[dict[str, Any]]:
         recorded_ps = own["recorded_ps"][own["recorded_ps"] >= 0].tolist()
         rows.append({
             "op": op.decode(), "bytes": size_bytes, "group_size": group_size, "count": len(own),
-            "algorithm": "/".join(sorted({name.decode() for name in own["algorithm"].tolist()})),
+            "algorithm": _names(own["algorithm"]), "protocol": _names(own["protocol"]),
             "time_us": median((own["last_exit_ps"] - own["last_entry_ps"]).tolist()) / 1e6,
             "recorded_us": median(recorded_ps) / 1e6 if recorded_ps else None,
         })  # fmt: skip
     return rows
+
+
+def _names(column: np.ndarray) -> str:
+    return "/".join(sorted({name.decode(errors="replace") for name in column.tolist()}))
 
 
 def _steps(result: ResultFile) -> list[dict[str, Any]]:

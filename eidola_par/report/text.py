@@ -47,6 +47,10 @@ def _fidelity(figures: dict[str, Any]) -> str:
     return f"train (up to {counted(figures['train_packets'], 'packet')} each)"
 
 
+def choice(row: dict[str, Any]) -> str:
+    return " ".join(dict.fromkeys(filter(None, (row["algorithm"], row["protocol"]))))
+
+
 def _beside(replayed_us: float, recorded_us: float | None) -> str:
     if not recorded_us:
         return ""
@@ -101,7 +105,7 @@ def summary_text(summary: dict[str, Any]) -> str:
         recorded = "recorded" if any(row["recorded_us"] for row in calls) else ""
         lines += ["", *columns(
             ("collective", "algorithm", "size", "GPUs", "calls", "median", recorded),
-            ((row["op"], row["algorithm"], format_size(row["bytes"]), row["group_size"],
+            ((row["op"], choice(row), format_size(row["bytes"]), row["group_size"],
               row["count"], _time(row["time_us"]), _beside(row["time_us"], row["recorded_us"]))
              for row in calls[:_MOST_COLLECTIVES]), left=2,
         )]  # fmt: skip
@@ -114,7 +118,7 @@ def summary_text(summary: dict[str, Any]) -> str:
               format_size(row["payload_bytes"])) for row in links),
         )]  # fmt: skip
     wall = summary["wall"]
-    lines += ["", *(f"Note: {note}" for note in summary["notes"])]
+    lines += ["", summary["calibration"]["text"], *(f"Note: {note}" for note in summary["notes"])]
     lines.append(
         f"Fidelity: {_fidelity(summary)}. On {counted(summary['ranks'], 'rank')}: set-up "
         f"{wall['setup_s'] + wall['compile_s']:.2f} s, simulation {wall['simulate_s']:.2f} s, "
@@ -145,7 +149,8 @@ def estimate_text(estimate: dict[str, Any]) -> str:
             0,
         ),
         "",
-        f"Of these, ask for {counted(estimate['advised_ranks'], 'rank')}. Balance is the busiest rank's work over the mean.",
+        f"Of these, ask for {counted(estimate['advised_ranks'], 'rank')}. "
+        "Balance is the busiest rank's work over the mean.",
         *(f"Note: {note}" for note in estimate["notes"]),
     ]
     return printable("\n".join(lines))

@@ -13,7 +13,7 @@ import numpy as np
 
 from eidola_par.errors import InputError
 from eidola_par.results import layout
-from eidola_par.workload.isa import FIRST_CALL_FLAG, FLAGS_PER_CALL
+from eidola_par.workload.isa import FIRST_CALL_FLAG
 
 
 class ResultFile:
@@ -42,7 +42,9 @@ class ResultFile:
             self.has_all_transfers = bool(head["has_all_transfers"])
             self.activities: list[str] = json.loads(head["activities"])
             self.run: dict[str, Any] = {
-                name: json.loads(value) if name in ("settings", "notes", "wall") else value
+                name: json.loads(value)
+                if name in ("settings", "notes", "wall", "calibration")
+                else value
                 for name, value in self._file["run"].attrs.items()
             }
 
@@ -117,5 +119,5 @@ class ResultFile:
         if flag in self._flags:
             return self.labels[self._flags[flag][0]]
         if flag >= FIRST_CALL_FLAG:
-            return f"data of collective {(flag - FIRST_CALL_FLAG) // FLAGS_PER_CALL}"
+            return "the data of a collective"
         return "" if flag < 0 else f"id:{flag}"

@@ -66,7 +66,7 @@ class Effect(IntEnum):
 # What the critical path is found from; it is not kept. A cause is a GPU and a serial number.
 CAUSE = _words(
     "gpu", "cause", "released_ps", "issued_ps", "compute_ps", "host_ps", "peer_and_tag",
-    "bytes_and_effect",
+    "bytes_and_effect", "copy_ps", "step_ps",
 )  # fmt: skip
 ID_BITS = 32
 NO_CAUSE = -1

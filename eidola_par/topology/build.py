@@ -24,7 +24,7 @@ def _assemble(experiment: Experiment) -> Topology:
     system = experiment.settings.system
     node = _Blueprint(experiment, "node", system.node) if system.node else None
     network = _Blueprint(experiment, "network", system.network) if system.network else None
-    per_server = node and system.node and (system.node.gpus or node.gpus)
+    per_server = (system.node.gpus or node.gpus) if node and system.node else None
     gpus = system.gpus or (network and network.gpus) or per_server
     if not gpus:
         raise SettingError("this key is missing", "system", "gpus")
@@ -46,6 +46,7 @@ def _assemble(experiment: Experiment) -> Topology:
         return join(gpus, servers, None)
     if not network:
         raise SettingError(f"{len(servers)} servers need a `network` to join them", "system")
+    network.per_server = per_server
     return join(gpus, servers, network.build(gpus))
 
 
@@ -55,11 +56,12 @@ class _Blueprint:
     def __init__(self, experiment: Experiment, section: str, fabric: Fabric) -> None:
         self.experiment, self.section = experiment, section
         self.gpus: int | None = None
+        self.per_server: int | None = None
         self._build: Callable[[int], Topology]
         with self._own_keys():
             match shape := fabric.topology:
                 case FatTree():
-                    self._build = lambda gpus: clos.fat_tree(gpus, shape, fabric)
+                    self._build = lambda gpus: clos.fat_tree(gpus, shape, fabric, self.per_server)
                 case FullMesh():
                     self._refuse("a full mesh has no switches", "switch")
                     self._build = lambda gpus: mesh.full_mesh(gpus, fabric)

@@ -24,7 +24,7 @@ def one_switch(gpus: int, fabric: Fabric) -> Topology:
     return clos(gpus, [Tier(gpus, 1, fabric.link, fabric.switch)])
 
 
-def fat_tree(gpus: int, shape: FatTree, fabric: Fabric) -> Topology:
+def fat_tree(gpus: int, shape: FatTree, fabric: Fabric, per_server: int | None) -> Topology:
     radix = shape.radix
     uplinks = radix / (1 + shape.oversubscription)
     if radix % 2 or abs(uplinks - round(uplinks)) > 0.01 or uplinks < 0.5:
@@ -35,35 +35,51 @@ def fat_tree(gpus: int, shape: FatTree, fabric: Fabric) -> Topology:
     up, half = round(uplinks), radix // 2
     shapes = {2: [(radix, up)], 3: [(half, up), (radix, half)]}
     capacity = {2: (radix - up) * radix, 3: (radix - up) * half * radix}
-    tiers = shape.tiers or (2 if gpus <= capacity[2] else 3)
-    if gpus > capacity[tiers]:
+    if shape.rails and not per_server:
+        raise SettingError(
+            "rails need servers: this must be a network, with a `node`", "topology", "rails"
+        )
+    slots = _on_rails(gpus, per_server or 1, radix - up) if shape.rails else None
+    needed = gpus if slots is None else slots.max() + 1
+    tiers = shape.tiers or (2 if needed <= capacity[2] else 3)
+    if needed > capacity[tiers]:
         raise SettingError(
             f"{tiers} tiers of radix {radix} hold at most {capacity[tiers]:,} GPUs, not {gpus:,}",
             "topology", "radix",
         )  # fmt: skip
     counts = [(radix - up, 1), *shapes[tiers]]
-    return clos(gpus, [Tier(down, above, fabric.link, fabric.switch) for down, above in counts])
+    return clos(
+        gpus, [Tier(down, above, fabric.link, fabric.switch) for down, above in counts], slots
+    )
 
 
-def clos(gpus: int, tiers: list[Tier]) -> Topology:
+def _on_rails(gpus: int, per_server: int, leaf_ports: int) -> np.ndarray:
+    """Each leaf takes the same GPU of as many servers as it has ports."""
+    server, rail = np.divmod(np.arange(gpus), per_server)
+    return (server // leaf_ports * per_server + rail) * leaf_ports + server % leaf_ports
+
+
+def clos(gpus: int, tiers: list[Tier], slots: np.ndarray | None = None) -> Topology:
     """Fills the tiers in order, and leaves out the switches that no path would cross."""
-    wiring = Wiring(gpus)
+    wiring = Wiring(gpus, slots)
     kinds = {1: ["switch"], 2: ["leaf", "spine"], 3: ["leaf", "agg", "core"]}[len(tiers)]
     # The nodes of a tier stand in blocks; those of a block reach the same `span` of GPUs.
     below, span, lower_buffer = np.arange(gpus)[:, None], 1, 0
     for level, (tier, kind) in enumerate(zip(tiers, kinds, strict=True), 1):
         if len(below) == 1 and level > 1:
             break
-        blocks, peers = -(-len(below) // tier.down), below.shape[1]
+        places = wiring.slots if level == 1 else np.arange(len(below))
+        blocks, peers = places.max() // tier.down + 1, below.shape[1]
         names = [f"{kind}{index}" for index in range(blocks * peers * tier.parents)]
         above = wiring.add_switches(names, level, tier.switch).reshape(blocks, peers, tier.parents)
-        parents = above[np.arange(len(below)) // tier.down].repeat(tier.bundle, axis=2)
+        parents = above[places // tier.down].repeat(tier.bundle, axis=2)
         buffers = (lower_buffer, tier.switch.buffer_bytes)
         up = wiring.connect(below[:, :, None], parents, tier.link, tier.switch, buffers)
 
         first = np.arange(len(below)).repeat(peers) * span
         wiring.route_the_rest(below.ravel(), first, first + span, up.reshape(below.size, -1))
-        children = np.arange(blocks * tier.down).clip(max=len(below) - 1)  # pads the last block
+        children = np.zeros(blocks * tier.down, np.int64)  # no route leads to an empty place
+        children[places] = np.arange(len(below))
         down = (up + 1)[children].reshape(blocks, tier.down, -1, tier.bundle).swapaxes(1, 2)
         first = np.arange(blocks).repeat(peers * tier.parents) * span * tier.down
         down = down.reshape(above.size, tier.down, tier.bundle)

@@ -9,6 +9,7 @@ from eidola_par.config.system import Link, Switch
 from eidola_par.errors import SettingError
 
 MOST_LINKS = 1 << 23
+MOST_SLOTS = 1 << 32
 
 
 def _words(*names: str) -> np.dtype:
@@ -16,7 +17,8 @@ def _words(*names: str) -> np.dtype:
 
 
 # GPUs are tier 0 and come first. GPUs with the same `mesh` >= 0 are all linked directly.
-NODE = _words("tier", "server", "mesh", "latency_ps", "cut_through")
+# A switch with `by_slot` routes on where a GPU is plugged in, which on rails is not its number.
+NODE = _words("tier", "server", "mesh", "latency_ps", "cut_through", "by_slot")
 
 # One direction of a cable. The buffer is at its far end, and 0 means unlimited. A packet that
 # arrives on a falling link and leaves on a rising one climbs to the next level of virtual channels.
@@ -38,14 +40,17 @@ class Topology:
     links: np.ndarray
     rules: np.ndarray
     choices: np.ndarray
+    slots: np.ndarray
     notes: list[str] = field(default_factory=list)
 
 
 class Wiring:
     """Collects the nodes, cables and routes of one fabric. Every argument may be an array."""
 
-    def __init__(self, gpus: int) -> None:
-        self.gpus = gpus
+    def __init__(self, gpus: int, slots: np.ndarray | None = None) -> None:
+        self.gpus, self._is_shuffled = gpus, slots is not None
+        self.slots = np.arange(gpus) if slots is None else slots
+        self.span = int(self.slots.max()) + 1
         self.names = [f"gpu{gpu}" for gpu in range(gpus)]
         self.nodes = np.zeros(gpus, NODE)
         self.nodes["server"] = self.nodes["mesh"] = -1
@@ -55,7 +60,14 @@ class Wiring:
         self._link_count = self._choice_count = 0
 
     def add_switches(self, names: list[str], tier: int, switch: Switch) -> np.ndarray:
-        row = (tier, -1, -1, switch.latency_ps, switch.forwarding == "cut_through")
+        row = (
+            tier,
+            -1,
+            -1,
+            switch.latency_ps,
+            switch.forwarding == "cut_through",
+            self._is_shuffled,
+        )
         self.names += names
         self.nodes = np.concatenate([self.nodes, np.array([row] * len(names), NODE)])
         return np.arange(len(self.nodes) - len(names), len(self.nodes))
@@ -90,7 +102,7 @@ class Wiring:
         rules = np.zeros(len(links), RULE)
         rules["node"], rules["stride"], rules["width"] = node, stride, links.shape[2]
         rules["first"] = rules["origin"] = first
-        rules["end"] = np.minimum(end, self.gpus)
+        rules["end"] = np.minimum(end, self.span)
         rules["choice"] = self._choice_count + np.arange(len(links)) * links[:1].size
         self._rules.append(rules[rules["first"] < rules["end"]])
         self._choices.append(links.ravel())
@@ -98,12 +110,12 @@ class Wiring:
 
     def route_the_rest(self, node: Any, first: Any, end: Any, links: np.ndarray) -> None:
         """Sends GPUs outside a range to any of `links`, indexed by node and choice."""
-        self.route(node, 0, first, self.gpus, links[:, None, :])
-        self.route(node, end, self.gpus, self.gpus, links[:, None, :])
+        self.route(node, 0, first, self.span, links[:, None, :])
+        self.route(node, end, self.span, self.span, links[:, None, :])
 
     def finish(self) -> Topology:
         links, rules, choices = map(np.concatenate, (self._links, self._rules, self._choices))
-        return Topology(self.gpus, self.names, self.nodes, links, rules, choices)
+        return Topology(self.gpus, self.names, self.nodes, links, rules, choices, self.slots)
 
 
 def check_link_count(links: int) -> None:
@@ -113,7 +125,7 @@ def check_link_count(links: int) -> None:
 
 def join(gpus: int, servers: list[Topology], network: Topology | None) -> Topology:
     """One graph of servers and the network between them, with links and rules in node order."""
-    whole = Wiring(gpus).finish()
+    whole = Wiring(gpus, network.slots if network else None).finish()
     parts: list[tuple[np.ndarray, ...]] = []
     first_gpu = first_link = first_choice = 0
     for server, fabric in [*enumerate(servers), *([(-1, network)] if network else [])]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eidola_par.errors import SettingError
-from eidola_par.topology.graph import Topology
+from eidola_par.topology.graph import MOST_SLOTS, Topology
 from eidola_par.topology.routes import choice_of, mix, wire_bytes
 
 
@@ -20,20 +20,21 @@ def walk(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each hop, the flows that are still travelling and the links that they take."""
     rules = topology.rules
-    starts = rules["node"] * topology.gpus + rules["first"]
+    starts = rules["node"] * MOST_SLOTS + rules["first"]
     hashes = mix(mix(sources, targets), tags)
     flows = np.flatnonzero(sources != targets)
     at = sources[flows]
     while len(flows):
         target = targets[flows]
-        found = np.searchsorted(starts, at * topology.gpus + target, "right") - 1
+        address = np.where(topology.nodes["by_slot"][at], topology.slots[target], target)
+        found = np.searchsorted(starts, at * MOST_SLOTS + address, "right") - 1
         rule = rules[found] if len(rules) else np.zeros(len(at), rules.dtype)
-        lost = (found < 0) | (rule["node"] != at) | (rule["end"] <= target)
+        lost = (found < 0) | (rule["node"] != at) | (rule["end"] <= address)
         if lost.any():
             flow = flows[lost.argmax()]
             raise SettingError(f"no path leads from GPU {sources[flow]} to GPU {targets[flow]}")
         draws = mix(hashes[flows], node_salts(seed, at))
-        links = topology.choices[choice_of(rule, target, draws)]
+        links = topology.choices[choice_of(rule, address, draws)]
         yield flows, links
         at = topology.links["target"][links]
         flows, at = flows[at != target], at[at != target]

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from eidola_par.config.settings import Settings
 from eidola_par.config.steps import ComputeStep, TraceStep
 from eidola_par.errors import SettingError
-from eidola_par.topology.graph import Topology
 from eidola_par.topology.paths import check_paths
 from eidola_par.workload import variability
-from eidola_par.workload.collectives import collective_step
+from eidola_par.workload.collectives.step import collective_step
 from eidola_par.workload.data_parallel import data_parallel_step
 from eidola_par.workload.flows import flows_step
 from eidola_par.workload.handwritten import program_step
@@ -52,8 +50,8 @@ _STEP_BUILDERS: dict[str, Callable[[Builder, Any, np.ndarray], np.ndarray]] = {
 }
 
 
-def build_program(settings: Settings, topology: Topology) -> Program:
-    builder = Builder(settings, topology)
+def build_program(builder: Builder) -> Program:
+    settings = builder.settings
     if (chosen := settings.simulation.detailed_gpus) is not None:
         builder.in_detail(builder.existing(chosen, "simulation", "detailed_gpus"))
     jitter, skew = variability.jitter(builder), variability.skew(builder)
@@ -86,6 +84,7 @@ def _checked(builder: Builder, *key: str | int) -> Iterator[None]:
     expected = len(builder.traffic)
     try:
         yield
+        builder.expect_collectives()
         for traffic in builder.traffic[expected:]:
             check_paths(builder.topology, traffic["source"], traffic["target"])
     except SettingError as error:

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-REGISTERS = 24
+REGISTERS = 40
 ARGUMENTS = 6
 OPERANDS = 1 + ARGUMENTS
 NO_FLAG = -1
@@ -18,7 +18,9 @@ SHARES_PER_UNIT = 1 << 20  # work-groups of any occupancy take whole shares of a
 # Flags below the first are numbered by the builder; the rest belong to reads and to collectives.
 FIRST_READ_FLAG = 1 << 29
 FIRST_CALL_FLAG = 1 << 30
-FLAGS_PER_CALL = 64
+
+MOST_IN_SWITCH = 129
+WHOLE_GPU = 1_000_000
 
 INSTRUCTION = np.dtype(
     [("code", "i4"), ("from_registers", "i4"), ("operands", "i8", OPERANDS)], align=True
@@ -41,21 +43,25 @@ class Op(IntEnum):
     DRAW = 9  # register, distribution, key; the same key on the same GPU draws the same
     SKIP_UNLESS_LESS = 10  # x, y, instructions to skip (or to go back)
     HOLD = 11  # picoseconds, activity
-    COMPUTE = 12  # picoseconds, label, bytes read, bytes written; ends when both are done
-    WRITE = 13  # peer, bytes, flag, tag; the tag tells flows apart for ECMP
-    READ = 14  # peer, bytes, whether to block until the data is back
+    COMPUTE = 12  # picoseconds, label, bytes read, bytes written, whether collectives slow it
+    WRITE = 13  # peer, bytes, flag, tag (for ECMP), and two times that its flag waits out
+    REDUCE = 14  # as WRITE; the tag is a round x MOST_IN_SWITCH + the GPUs that contribute
+    MULTICAST = 15  # as WRITE; the tag points to a list of GPUs in the constants
+    READ = 16  # peer, bytes, whether to block until the data is back
     SIGNAL = (
         15  # peer, flag, delay, order among other GPUs' signals; raises a flag, with no traffic
     )
-    WAIT = 16  # flag, count; reads the flag in memory as `gpu.sync` says
-    AWAIT = 17  # flag, count; a dependency that hardware resolves at no cost
-    FORGET = 18  # flag; frees it
-    DRAIN = 19  # until this lane's writes have left the GPU
-    OCCUPY = 20  # shares of a compute unit, work-group; waits for them, for the next fork
-    FORK = 21  # routine, arguments
-    JOIN = 22  # until the forked lanes have ended
-    MARK = 23  # since, activity, label; logs a span that ends now
-    END = 24
+    WAIT = 17  # flag, count; reads the flag in memory as `gpu.sync` says
+    AWAIT = 18  # flag, count; a dependency that hardware resolves at no cost
+    FORGET = 19  # flag; frees it
+    DRAIN = 20  # until this lane's writes have left the GPU
+    OCCUPY = 21  # shares of a compute unit, work-group; waits for them, for the next fork
+    FORK = 22  # routine, arguments
+    JOIN = 23  # until the forked lanes have ended
+    MARK = 24  # since, activity, label; logs a span that ends now
+    TAKE = 25  # millionths of the GPU, from its kernels; negative to give them back
+    DESCRIBE = 26  # the offsets of the next transfer, for proofs
+    END = 27
 
 
 class Activity(IntEnum):
@@ -73,6 +79,7 @@ class Activity(IntEnum):
     DRAIN = 9
     JOIN = 10
     SCHEDULE = 11  # until a time that the input sets from the start of the lane
+    SENDING = 12  # what it has just issued
 
 
 class Family(IntEnum):

@@ -12,7 +12,7 @@ import numpy as np
 from eidola_par.config.steps import KernelStep
 from eidola_par.config.units import LARGEST_BYTES, format_size
 from eidola_par.errors import SettingError, suggest
-from eidola_par.workload.collectives import Collective
+from eidola_par.workload.collectives.step import Collective
 from eidola_par.workload.program import Builder, lanes
 from eidola_par.workload.routine import Operand, Routine, load
 
@@ -71,8 +71,8 @@ def kernel_step(builder: Builder, step: KernelStep, gpus: np.ndarray) -> np.ndar
         step.refuse_if_given("on a fused kernel", "algorithm")
     else:
         step.refuse_if_given("on a kernel that is not fused", "peers_first")
-    op = step.op.partition("_")[2]
-    collective = Collective.of(builder, op, step.algorithm, tuple(gpus.tolist()))
+    if count < 2:
+        raise SettingError("this step needs at least two GPUs", "gpus")
     kernel = _Kernel(builder, step, _tiles(step, count), gpus)
     tiles = kernel.tiles
 
@@ -86,7 +86,9 @@ def kernel_step(builder: Builder, step: KernelStep, gpus: np.ndarray) -> np.ndar
         builder.expect_all_pairs(gpus, tiles.result_bytes, tiles.owned * (1 + kernel.reduces))
     else:
         size_bytes = tiles.result_bytes * tiles.owned * count
-        collective.run(code, collective.prepare(size_bytes, 1), size_bytes, position)
+        op = step.op.partition("_")[2]
+        collective = Collective.of(builder, op, size_bytes, tuple(gpus.tolist()), step.algorithm)
+        collective.run(code, collective.prepare(), position)
 
     # Without detail, one work-group that has the whole GPU stands for them all.
     detailed = builder.in_detail(gpus)

@@ -1,5 +1,6 @@
 """The program that all GPUs share, and the builder that workloads add to."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from eidola_par.topology.graph import Topology
 from eidola_par.workload.isa import (
     ARGUMENTS,
     DISTRIBUTION,
+    FIRST_CALL_FLAG,
     FIRST_READ_FLAG,
     INSTRUCTION,
     NO_LABEL,
@@ -30,7 +32,7 @@ TRAFFIC = np.dtype(
     [(name, "i8") for name in ("source", "target", "tag", "bytes", "steady")] + [("count", "f8")]
 )
 CALL = np.dtype(
-    [("op", "S16"), ("algorithm", "S16")]
+    [("op", "S16"), ("algorithm", "S32"), ("protocol", "S8")]
     + [(name, "i8") for name in ("bytes", "group_size", "step", "recorded_ps")]
 )
 NOT_RECORDED = -1
@@ -73,13 +75,14 @@ class Builder:
     topology: Topology
     step: int = 0
     overlaps: bool = False
+    proving: bool = False
     notes: list[str] = field(default_factory=list)
     recorded_ps: dict[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._routines: list[Routine] = []
-        self._constants = [np.zeros(0, np.int64)]
-        self._constant_count = self._call_count = self._flag_count = 0
+        self._constants = np.zeros(1024, np.int64)
+        self._constant_count = self._call_count = self._flag_count = self._call_flags = 0
         self._labels: dict[str, int] = {}
         self._flag_names: dict[int, int] = {}
         self._users_flags: set[int] = set()
@@ -88,6 +91,8 @@ class Builder:
         self._distributions: list[tuple[Any, ...]] = []
         self._samples = [np.zeros(0)]
         self.detailed = np.zeros(self.topology.gpus, bool)
+        self.collectives: list[Any] = []
+        self.uses: Counter[Any] = Counter()  # of collectives whose traffic is yet to be declared
         self.traffic = [np.zeros(0, TRAFFIC)]
         self.signals = [np.zeros((0, 3), np.int64)]
 
@@ -106,9 +111,17 @@ class Builder:
 
     def constants(self, values: Any) -> int:
         """Stores integers for routines to `load`, and returns the index of the first."""
-        self._constants.append(np.asarray(values, np.int64).ravel())
-        self._constant_count += len(self._constants[-1])
-        return self._constant_count - len(self._constants[-1])
+        values, first = np.asarray(values, np.int64).ravel(), self._constant_count
+        self._constant_count += len(values)
+        if self._constant_count > len(self._constants):
+            self._constants = np.r_[
+                self._constants[:first], np.zeros(first + 2 * len(values), np.int64)
+            ]
+        self._constants[first : self._constant_count] = values
+        return first
+
+    def constant_at(self, indices: Any) -> Any:
+        return self._constants.take(indices, mode="clip")
 
     def label(self, text: str) -> int:
         return self._labels.setdefault(text, len(self._labels))
@@ -159,10 +172,17 @@ class Builder:
             raise SettingError(cause, *key)
         return np.arange(self.topology.gpus) if gpus is None else np.array(gpus, np.int64)
 
-    def calls(self, op: str, algorithm: str, size_bytes: int, group_size: int, **more: int) -> int:
+    def calls(
+        self, op: str, algorithm: str, protocol: str, size_bytes: int, group_size: int, **more: int
+    ) -> int:
         """Numbers `count` calls of a collective, and returns the first."""
         count, recorded_ps = more.get("count", 1), more.get("recorded_ps", NOT_RECORDED)
-        self._calls.append(((op, algorithm, size_bytes, group_size, self.step, recorded_ps), count))
+        self._calls.append(
+            (
+                (op, algorithm.encode(), protocol, size_bytes, group_size, self.step, recorded_ps),
+                count,
+            )
+        )
         self._call_count += count
         if self._call_count > MOST_CALLS:
             raise SettingError(f"past the limit of {MOST_CALLS:,} collective calls in a run")
@@ -178,6 +198,18 @@ class Builder:
         for name, column in zip(TRAFFIC.names or (), columns, strict=True):
             rows[name] = column.ravel()
         self.traffic.append(rows[(rows["source"] != rows["target"]) & (rows["count"] > 0)])
+
+    def expect_collectives(self) -> None:
+        for call, uses in self.uses.items():
+            for source, target, size_bytes, count, tag in call.traffic:
+                self.expect(source, target, size_bytes, count * uses, tag, call.is_steady)
+        self.collectives += self.uses
+        self.uses.clear()
+
+    def call_flags(self, count: int) -> int:
+        """Flags for collectives, counted from FIRST_CALL_FLAG. Long-finished calls' are used again."""
+        self._call_flags += count
+        return (self._call_flags - count) % FIRST_CALL_FLAG
 
     def expect_all_pairs(
         self, gpus: np.ndarray, size_bytes: int, count: Any, steady: bool = False
@@ -202,7 +234,7 @@ class Builder:
         flags = np.array(named, np.int64).reshape(-1, 3)
         calls = np.array([row for row, _ in self._calls], CALL)
         return Program(
-            instructions, routines, np.concatenate(self._constants), roots, list(self._labels),
+            instructions, routines, self._constants[: self._constant_count].copy(), roots, list(self._labels),
             flags, calls.repeat([count for _, count in self._calls]),
             np.concatenate(self.traffic), np.concatenate(self.signals), self.overlaps, self.notes,
             self.recorded_ps, self.detailed, np.array(self._distributions, DISTRIBUTION),

@@ -1,9 +1,12 @@
 """Writes eidolon programs from Python expressions."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from eidola_par.workload.isa import NO_FLAG, NO_LABEL, OPERANDS, REGISTERS, Activity, Op
 
@@ -71,6 +74,23 @@ def minimum(left: Operand, right: Operand) -> Value:
     return _Formula(Op.MINIMUM, left, right)
 
 
+ARITHMETIC: dict[Op, Callable[[Any, Any], Any]] = {
+    Op.ADD: operator.add, Op.SUBTRACT: operator.sub, Op.MULTIPLY: operator.mul,
+    Op.DIVIDE: operator.floordiv, Op.MODULO: operator.mod, Op.MINIMUM: np.minimum,
+    Op.DISTANCE: lambda left, right: abs(left - right),
+}  # fmt: skip
+
+
+def evaluate(value: Operand, registers: dict[int, Any], constant_at: Callable[[Any], Any]) -> Any:
+    """A value for given contents of its registers, which may be arrays."""
+    if isinstance(value, Register):
+        return registers[value.number]
+    if not isinstance(value, _Formula):
+        return value
+    left, right = (evaluate(side, registers, constant_at) for side in (value.left, value.right))
+    return constant_at(left) if value.op == Op.LOAD else ARITHMETIC[value.op](left, right)
+
+
 class Routine:
     """The code of one kind of lane. Each method appends instructions."""
 
@@ -92,6 +112,13 @@ class Routine:
     def assign(self, register: Register, value: Operand) -> None:
         formula = value if isinstance(value, _Formula) else _Formula(Op.ADD, value)
         self._emit(formula.op, register.number, formula.left, formula.right)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Frees the registers that a block took."""
+        used = self._used
+        yield
+        self._used = used
 
     @contextmanager
     def when_less(self, left: Operand, right: Operand) -> Iterator[None]:
@@ -122,9 +149,9 @@ class Routine:
 
     def compute(
         self, time_ps: Operand, label: Operand = NO_LABEL, read_bytes: Operand = 0,
-        written_bytes: Operand = 0,
+        written_bytes: Operand = 0, as_recorded: bool = False,
     ) -> None:  # fmt: skip
-        self._emit(Op.COMPUTE, time_ps, label, read_bytes, written_bytes)
+        self._emit(Op.COMPUTE, time_ps, label, read_bytes, written_bytes, not as_recorded)
 
     def hold(self, time_ps: Operand, activity: Activity = Activity.OVERHEAD) -> None:
         if time_ps != 0:
@@ -137,6 +164,13 @@ class Routine:
         self, peer: Operand, size_bytes: Operand, flag: Operand = NO_FLAG, tag: Operand = 0
     ) -> None:
         self._emit(Op.WRITE, peer, size_bytes, flag, tag)
+
+    def transfer(self, op: Op, *operands: Operand) -> None:
+        self._emit(op, *operands)
+
+    def take(self, share: int) -> None:
+        if share:
+            self._emit(Op.TAKE, share)
 
     def read(self, peer: Operand, size_bytes: Operand, blocks: bool = True) -> None:
         self._emit(Op.READ, peer, size_bytes, blocks)
@@ -184,6 +218,6 @@ class Routine:
             if isinstance(operand, Value):
                 operand = (operand if isinstance(operand, Register) else self.let(operand)).number
                 row[1] |= 1 << place
-            row[2 + place] = operand
+            row[2 + place] = int(operand)
         self.code.append(row)
         self._used = used

@@ -120,7 +120,7 @@ def _sender(builder: Builder, step: TrafficStep, gpus: np.ndarray) -> Routine:
     return code
 
 
-def read_weights(path: Path, gpus: int) -> np.ndarray:
+def read_weights(path: Path, gpus: int, keep_diagonal: bool = False) -> np.ndarray:
     """A square of numbers, with or without a header row and a column of names."""
     table = Table(
         path, lambda cells: len(cells) > 1 and all(is_number(c or "0") for c in cells[1:])
@@ -140,7 +140,8 @@ def read_weights(path: Path, gpus: int) -> np.ndarray:
     if len(rows) != gpus:
         raise InputError(f"{len(rows)} rows, but the step has {gpus} GPUs", path)
     weights = np.array(rows)
-    np.fill_diagonal(weights, 0)
+    if not keep_diagonal:
+        np.fill_diagonal(weights, 0)
     if not weights.any():
         raise InputError("every weight between two GPUs is zero", path)
     return weights

@@ -113,7 +113,7 @@ def test_megatron(simulate):
     figures = summary(simulate({"preset": "dgx-a100"}, trace(MEGATRON)))
     assert figures["time_us"] == pytest.approx(633_700, rel=0.02)
     assert sum(row["count"] for row in figures["collectives"]) == 84
-    assert figures["collectives"][-1]["time_us"] == pytest.approx(611, rel=0.15)
+    assert figures["collectives"][-1]["time_us"] == pytest.approx(611, rel=0.07)
     hostless = simulate({"preset": "dgx-a100"}, trace(MEGATRON, host_scale=0))
     assert hostless.time_us == pytest.approx(184_000, rel=0.05)
     slow = {"preset": "dgx-a100", "node": {"link": {"bandwidth": "6GB/s"}}}

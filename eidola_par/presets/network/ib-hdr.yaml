@@ -1,11 +1,8 @@
-# InfiniBand HDR: a non-blocking fat tree with a port for each GPU.
-topology: {kind: fat_tree, radix: 40}   # the ports of a QM8700 switch
-link:
-  bandwidth: 200Gb/s
-  latency: 500ns   # assumed: cable, and a share of the adapters
-  payload: 4096B
-  header: 26B      # LRH 8, BTH 12 (Linux ib_pack.h), CRCs 6
+# InfiniBand HDR, rail-optimised, with a port for each GPU.
+topology: {kind: fat_tree, radix: 40, rails: true}   # the ports of a QM8700
+link: {preset: ib-hdr}
 switch:
   latency: 130ns   # the HDR switch's product brief
-  buffer: 160KiB   # assumed
+  buffer: 160KiB   # assumed; covers a round trip
   forwarding: cut_through
+transport: {preset: ib-hdr}

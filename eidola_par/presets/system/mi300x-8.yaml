@@ -4,4 +4,8 @@ node:
   gpus: 8
   topology: {kind: full_mesh}
   link: {preset: xgmi-mi300x}
-network: {preset: ib-ndr}   # assumed: vendors fit 400 Gb/s InfiniBand or Ethernet
+network: {preset: roce-400}   # assumed
+library:
+  preset: mi300x-8
+  compute_units: 64   # assumed
+  tuning: {direct_up_to: 16MiB}   # fitted: where the measured curve changes slope

@@ -60,6 +60,7 @@ class _Arguments(msgspec.Struct, gc=False):
     group_size: int | None = msgspec.field(default=None, name="Group size")
     group_name: str | int = msgspec.field(default="", name="Process Group Name")
     group_ranks: str | list[int] = msgspec.field(default="", name="Process Group Ranks")
+    splits: str | list[int] = msgspec.field(default="", name="In split size")
     source: int | None = msgspec.field(default=None, name="Src Rank")
     target: int | None = msgspec.field(default=None, name="Dst Rank")
     dimensions: list[Any] | None = msgspec.field(default=None, name="Input Dims")
@@ -189,7 +190,8 @@ class _Rank:
         annotation = self._annotation_around(call)
         if arguments.collective:
             name, dtype = arguments.collective, arguments.dtype
-            elements = max(arguments.elements_in, arguments.elements_out)
+            gathers = "gather" in name.lower() or "recv" in name.lower()
+            elements = max(arguments.elements_in, arguments.elements_out * gathers)
         elif annotation and annotation[3].dimensions and annotation[3].types:
             name, dtype = annotation[2].name.removeprefix("nccl:"), annotation[3].types[0]
             shape = annotation[3].dimensions[0]
@@ -208,9 +210,11 @@ class _Rank:
             raise fault(f"its size is unknown: cannot tell the width of the type {dtype!r}")
         # PyTorch shortens long lists with "...".
         ranks = tuple(map(int, re.findall(r"\d{1,9}", str(arguments.group_ranks))))
+        splits = tuple(map(int, re.findall(r"\d{1,15}", str(arguments.splits))))
         return Communication(
             op, max(0, elements) * width_bytes, bool(arguments.collective),
             str(arguments.group_name), arguments.group_size,
             ranks if len(ranks) == arguments.group_size else None,
+            splits if len(splits) == arguments.group_size and any(splits) else (),
             arguments.target if op == "send" else arguments.source,
         )  # fmt: skip

@@ -22,6 +22,20 @@ class Match:
     kernels: list[GpuOp]
     sizes_bytes: list[int]
 
+    def uneven_sizes(self) -> tuple[tuple[int, ...], ...] | None:
+        """The bytes from each member of an all-to-all to each, unless they are all alike."""
+        if self.op != "alltoall":
+            return None
+        splits = [
+            (k.communication and k.communication.splits) or (1,) * len(self.ranks)
+            for k in self.kernels
+        ]
+        rows = zip(self.sizes_bytes, splits, strict=True)
+        sizes = tuple(
+            tuple(size * share // sum(shares) for share in shares) for size, shares in rows
+        )
+        return sizes if len({size for row in sizes for size in row}) > 1 else None
+
     @property
     def recorded_ns(self) -> int:
         """The shortest kernel is the last rank's; the others were mostly waiting for it."""

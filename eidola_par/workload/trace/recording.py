@@ -15,6 +15,7 @@ class Communication:
     group_name: str = ""
     group_size: int | None = None
     ranks: tuple[int, ...] | None = None
+    splits: tuple[int, ...] = ()  # of an all-to-all: the relative share of each peer
     peer: int | None = None  # a position in the group
 
 

@@ -1,14 +1,15 @@
 """The `trace` step: a lane for each rank's host, and for each of its streams."""
 
 import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 
 from eidola_par.config.steps import TraceStep
 from eidola_par.config.units import LONGEST_PS, format_time
 from eidola_par.errors import InputError, SettingError
-from eidola_par.workload.collectives import ROOTED, Collective
+from eidola_par.workload.collectives.selection import OPS_OF
+from eidola_par.workload.collectives.step import ROOTED, Collective
 from eidola_par.workload.isa import Activity
 from eidola_par.workload.program import Builder, lanes
 from eidola_par.workload.trace.dependencies import find_dependencies
@@ -94,8 +95,10 @@ def _notes(matches: list[Match], clocks: list[str], inferred: int) -> list[str]:
         notes.append("The trace names no groups, so its collectives are taken to span all ranks.")
     if any(call and call.op in ROOTED for _, call in calls):
         notes.append("The trace names no roots, so each group's first rank is taken as its root.")
-    if any(match.op == "alltoall" for match in matches):
-        notes.append("Each rank's all-to-all bytes are divided evenly among its peers.")
+    if any(call and call.op == "alltoall" and not call.splits for _, call in calls):
+        notes.append(
+            "Where the trace has no splits, a rank's all-to-all bytes are divided evenly among its peers."
+        )
     return notes
 
 
@@ -104,24 +107,22 @@ def _collective_calls(
 ) -> dict[GpuOp, tuple[int, ...]]:
     """The routine and arguments that stand for each collective kernel."""
     forks: dict[GpuOp, tuple[int, ...]] = {}
-    counts: Counter[tuple[str, tuple[int, ...], int]] = Counter()
     for match in matches:
         if len(match.ranks) == 1:
             continue  # a local copy, replayed as compute
-        members, largest = tuple(gpus[list(match.ranks)].tolist()), max(match.sizes_bytes)
-        collective = Collective.of(builder, match.op, step.algorithm, members)
-        counts[match.op, members, largest] += 1
-        call = builder.calls(
-            match.op, collective.algorithm, largest, len(members),
-            recorded_ps=match.recorded_ns * 1000,
-        )  # fmt: skip
-        routine, group = collective.routine.number, collective.group.address
-        for position, (kernel, size) in enumerate(
-            zip(match.kernels, match.sizes_bytes, strict=True)
-        ):
-            forks[kernel] = (routine, call, size, group, position, collective.channels(largest), 1)
-    for (op, members, size), count in counts.items():
-        Collective.of(builder, op, step.algorithm, members).expect(size, count)
+        members, sizes = tuple(gpus[list(match.ranks)].tolist()), match.uneven_sizes()
+        fits = (
+            not sizes
+            and step.algorithm != "auto"
+            and match.op in OPS_OF.get(step.algorithm, (match.op,))
+        )
+        algorithm = step.algorithm if fits else "auto"
+        collective = Collective.of(
+            builder, match.op, max(match.sizes_bytes), members, algorithm, sizes=sizes
+        )
+        prepared = collective.prepare(recorded_ps=match.recorded_ns * 1000)
+        for position, kernel in enumerate(match.kernels):
+            forks[kernel] = (collective.routine.number, *prepared, position, 0, 1)
     return forks
 
 
@@ -158,7 +159,9 @@ class _RankReplay:
                     code.fork(*forks[op])
                     code.join()
                 else:
-                    code.compute((op.end_ns - op.start_ns) * 1000, builder.label(op.name))
+                    code.compute(
+                        (op.end_ns - op.start_ns) * 1000, builder.label(op.name), as_recorded=True
+                    )
                 code.signal(self.finished[stream])
 
     def _split_delays(self, streams: list[list[tuple[HostCall, GpuOp]]]) -> None:

@@ -1,0 +1,1 @@
+"""Collectives against measurements: the nccl-tests table, its logs, and the fit."""

@@ -1,0 +1,9 @@
+# AMD MI355X. Figures from stas00/ml-engineering unless marked.
+clock: 2400MHz
+compute_units: 256
+flops: 1565TFLOP/s   # the best measured BF16 GEMM
+memory:
+  bandwidth: 8.0TB/s
+  latency: 400ns     # assumed
+kernel_launch: 4us   # assumed
+sync: {mode: spin, poll: 200ns}   # assumed: about one read of the L2 cache

@@ -1,0 +1,11 @@
+# 8 AMD MI355X in a full xGMI mesh, and an adapter for each GPU.
+gpu: {preset: mi355x}
+node:
+  gpus: 8
+  topology: {kind: full_mesh}
+  link: {preset: xgmi-mi355x}
+network: {preset: roce-400}   # assumed
+library:
+  preset: mi355x-8
+  compute_units: 64   # assumed
+  tuning: {direct_up_to: 16MiB}   # fitted: where the measured curve changes slope

@@ -1,0 +1,53 @@
+"""The nccl-tests table, its logs, and the fit."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+import eidola_par
+from eidola_par.calibration.logs import read_log
+
+MEASURED = Path(__file__).parents[2] / "shared/measured"
+needs_data = pytest.mark.skipif(not MEASURED.exists(), reason="needs ../shared/measured")
+
+
+def log_of(rows, gpus, prefix=""):
+    lines = ["# nThread 1 nGpus 1 minBytes 8 maxBytes 8 step: 2(factor)"]
+    lines += [f"#  Rank {r:2} Group  0 Pid 1 on host{r // 8} device {r % 8}" for r in range(gpus)]
+    lines += [
+        f" {r['bytes']} {r['bytes'] // 4} float sum -1 {r['time_us']:.2f} "
+        f"{r['algbw_gbs']:.2f} {r['busbw_gbs']:.2f} 0 1.0 1.00 1.00 0"
+        for r in rows
+    ]
+    return "".join(f"{prefix}{line}\n" for line in lines)
+
+
+def test_a_fit_finds_the_machine_that_wrote_the_log(tmp_path):
+    truth = {"system.library.launch": "25us", "system.library.simple.efficiency": 0.6}
+    rows = eidola_par.collective("all_reduce", "dgx-a100", 8, factor=4, overrides=truth)
+    (tmp_path / "x.log").write_text(log_of(rows, 8, prefix=" 0: "))
+    fit = eidola_par.calibrate([tmp_path / "x.log"], "dgx-a100", tmp_path / "mine.yaml")
+    assert fit["cases"][0]["before"]["all"] > 0.2 > 0.02 > fit["cases"][0]["after"]["all"]
+    assert {"network.transport.step", "library.p2p.step"} <= set(fit["undetermined"])
+    again = eidola_par.collective("all_reduce", tmp_path / "mine.yaml", 8, factor=4)
+    assert [r["time_us"] for r in again] == pytest.approx([r["time_us"] for r in rows], rel=0.05)
+
+
+def test_a_file_with_no_table_is_refused(tmp_path):
+    (tmp_path / "x.log").write_text("NCCL WARN failure\n")
+    with pytest.raises(eidola_par.InputError, match="no nccl-tests table"):
+        eidola_par.calibrate([tmp_path / "x.log"], "dgx-a100", tmp_path / "mine.yaml")
+    assert not (tmp_path / "mine.yaml").exists()
+
+
+@needs_data
+def test_published_logs_read_as_their_tables():
+    rows = list(csv.DictReader((MEASURED / "collectives.csv").read_text().splitlines()))
+    logs = sorted((MEASURED / "logs").glob("*.log"))
+    assert logs
+    for log in logs:
+        own = [row for row in rows if row["case"] == log.stem]
+        (found,) = read_log(log, None, None)
+        assert (found.op, found.gpus) == (own[0]["collective"], int(own[0]["gpus"]))
+        assert found.times_us == {int(row["bytes"]): float(row["time_us"]) for row in own}
