@@ -24,7 +24,7 @@ def log_of(rows, gpus, prefix=""):
 
 
 def test_a_fit_finds_the_machine_that_wrote_the_log(tmp_path):
-    truth = {"system.library.launch": "25us", "system.library.simple.efficiency": 0.6}
+    truth = {"system.library.launch": "60us", "system.library.simple.efficiency": 0.6}
     rows = eidola_par.collective("all_reduce", "dgx-a100", 8, factor=4, overrides=truth)
     (tmp_path / "x.log").write_text(log_of(rows, 8, prefix=" 0: "))
     fit = eidola_par.calibrate([tmp_path / "x.log"], "dgx-a100", tmp_path / "mine.yaml")

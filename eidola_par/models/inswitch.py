@@ -29,7 +29,7 @@ def reduce(s: State, node_row: int, train: Record) -> None:
     round_number, contributors = divmod(int(train["flow"]), MOST_IN_SWITCH)
     is_last = (train["marks"] & Mark.LAST) != 0
     total = flags.find(
-        s, node_row, (round_number << 49) + (int(train["target_id"]) << 32) + train["flag"]
+        s, node_row, (round_number << 49) + (int(train["target_id"]) << 32) + int(train["flag"])
     )
     total["count"] += payload_bytes(train)
     total["ended"] += is_last

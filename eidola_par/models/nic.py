@@ -47,7 +47,7 @@ def issue(
         entry = log_row(s, Log.TRANSFERS, s.transfers)
         entry["gpu"], entry["serial"], entry["peer"] = gpu["id"], serial, peer_id
         entry["bytes"], entry["flag"], entry["tag"] = size_bytes, flag, tag
-        entry["is_read"], entry["issued_ps"] = is_read, now_ps
+        entry["is_read"], entry["issued_ps"], entry["pace_ps"] = is_read, now_ps, copy_ps + step_ps
     _send(s, lane["gpu"], lane_row, row, now_ps)
 
 

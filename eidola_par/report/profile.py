@@ -23,15 +23,17 @@ def write_profile(result: ResultFile, path: Path) -> None:
 
     with open(path, "w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
-        table.writerow(("gpu", "time_ns", "op", "peer", "bytes", "flag", "tag"))
+        table.writerow(("gpu", "time_ns", "op", "peer", "bytes", "flag", "tag", "pace_ps"))
         for first in range(0, result.gpu_count, _GPUS_AT_ONCE):
             gpus = np.arange(first, min(first + _GPUS_AT_ONCE, result.gpu_count))
             rows = result.keyed("transfers", gpus)
             rows["flag"][rows["is_read"] > 0] = -1
             flags = {flag: flag_text(flag) for flag in np.unique(rows["flag"]).tolist()}
-            columns = rows[["gpu", "issued_ps", "is_read", "peer", "bytes", "flag", "tag"]]
+            columns = rows[
+                ["gpu", "issued_ps", "is_read", "peer", "bytes", "flag", "tag", "pace_ps"]
+            ]
             table.writerows(
                 (gpu, f"{ps // 1000}.{ps % 1000:03}0", ("write", "read")[is_read], peer, size,
-                 flags[flag], tag)
-                for gpu, ps, is_read, peer, size, flag, tag in columns.tolist()
+                 flags[flag], tag, pace_ps)
+                for gpu, ps, is_read, peer, size, flag, tag, pace_ps in columns.tolist()
             )  # fmt: skip

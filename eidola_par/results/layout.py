@@ -41,7 +41,9 @@ COUNTERS = {
 # The first field of each is its key: the link or GPU that owns the row. Files are in key order.
 RAMP = _words("id", "start_ps", "end_ps", "amount")
 SPAN = _words("gpu", "lane", "workgroup", "activity", "label", "start_ps", "end_ps")
-TRANSFER = _words("gpu", "serial", "peer", "bytes", "flag", "tag", "is_read", "issued_ps")
+TRANSFER = _words(
+    "gpu", "serial", "peer", "bytes", "flag", "tag", "is_read", "issued_ps", "pace_ps"
+)
 ARRIVAL = _words("gpu", "issuer", "serial", "arrived_ps")
 BLOCKED = _words(
     "gpu", "lane", "workgroup", "activity", "flag", "has", "needs", "since_ps", "holds_slot"

@@ -4,7 +4,7 @@ An operand is a number or, if its bit is set in `from_registers`, the number of 
 Register 0 holds the GPU's number, and a routine's arguments follow it.
 """
 
-from enum import IntEnum
+from enum import IntEnum, unique
 
 import numpy as np
 
@@ -30,6 +30,7 @@ INSTRUCTION = np.dtype(
 ROUTINE = np.dtype([("start", "i8"), ("label", "i8"), ("quiet", "i8")], align=True)
 
 
+@unique
 class Op(IntEnum):
     ADD = 0  # register, x, y
     SUBTRACT = 1
@@ -48,20 +49,18 @@ class Op(IntEnum):
     REDUCE = 14  # as WRITE; the tag is a round x MOST_IN_SWITCH + the GPUs that contribute
     MULTICAST = 15  # as WRITE; the tag points to a list of GPUs in the constants
     READ = 16  # peer, bytes, whether to block until the data is back
-    SIGNAL = (
-        15  # peer, flag, delay, order among other GPUs' signals; raises a flag, with no traffic
-    )
-    WAIT = 17  # flag, count; reads the flag in memory as `gpu.sync` says
-    AWAIT = 18  # flag, count; a dependency that hardware resolves at no cost
-    FORGET = 19  # flag; frees it
-    DRAIN = 20  # until this lane's writes have left the GPU
-    OCCUPY = 21  # shares of a compute unit, work-group; waits for them, for the next fork
-    FORK = 22  # routine, arguments
-    JOIN = 23  # until the forked lanes have ended
-    MARK = 24  # since, activity, label; logs a span that ends now
-    TAKE = 25  # millionths of the GPU, from its kernels; negative to give them back
-    DESCRIBE = 26  # the offsets of the next transfer, for proofs
-    END = 27
+    SIGNAL = 17  # peer, flag, delay, order among signals; raises a flag, with no traffic
+    WAIT = 18  # flag, count; reads the flag in memory as `gpu.sync` says
+    AWAIT = 19  # flag, count; a dependency that hardware resolves at no cost
+    FORGET = 20  # flag; frees it
+    DRAIN = 21  # until this lane's writes have left the GPU
+    OCCUPY = 22  # shares of a compute unit, work-group; waits for them, for the next fork
+    FORK = 23  # routine, arguments
+    JOIN = 24  # until the forked lanes have ended
+    MARK = 25  # since, activity, label; logs a span that ends now
+    TAKE = 26  # millionths of the GPU, from its kernels; negative to give them back
+    DESCRIBE = 27  # the offsets of the next transfer, for proofs
+    END = 28
 
 
 class Activity(IntEnum):

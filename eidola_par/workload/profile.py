@@ -6,12 +6,12 @@ import numpy as np
 
 from eidola_par.config.steps import ProfileStep
 from eidola_par.errors import SettingError
-from eidola_par.workload.isa import NO_LABEL
+from eidola_par.workload.isa import NO_LABEL, Op
 from eidola_par.workload.profile_file import NO_WORKGROUP, RowOp, read_profile
 from eidola_par.workload.program import Builder, lanes, table
 from eidola_par.workload.routine import GPU, NOW, Operand, Routine, load
 
-_PLAYED = ("time_ps", "op", "peer", "bytes", "flag", "tag", "label")
+_PLAYED = ("time_ps", "op", "peer", "bytes", "flag", "tag", "label", "pace_ps")
 
 
 def profile_step(builder: Builder, step: ProfileStep, gpus: np.ndarray) -> np.ndarray:
@@ -70,13 +70,13 @@ def play_rows(code: Routine, first: Operand, end: Operand, start_ps: Operand, re
     """Issues rows at their times. Unless it `reacts`, a lane blocks on nothing."""
     with code.loop(first, end, len(_PLAYED)) as row:
         columns = (code.let(load(row + column)) for column in range(len(_PLAYED)))
-        time_ps, op, peer, size, flag, tag, label = columns
+        time_ps, op, peer, size, flag, tag, label, pace_ps = columns
         if reacts:
             with code.when_less(NO_LABEL, label):
                 code.compute(start_ps + time_ps - NOW, label)
         code.hold_until(start_ps + time_ps)
         with code.when_equal(op, RowOp.WRITE):
-            code.write(peer, size, flag, tag)
+            code.transfer(Op.WRITE, peer, size, flag, tag, pace_ps)
         with code.when_equal(op, RowOp.READ):
             code.read(peer, size, blocks=reacts)
             code.write(GPU, 0, flag)

@@ -16,12 +16,13 @@ from eidola_par.errors import InputError, suggest
 from eidola_par.workload.isa import NO_FLAG, NO_LABEL
 from eidola_par.workload.program import Builder
 
-_FIELDS = ("gpu", "workgroup", "time_ps", "op", "peer", "bytes", "flag", "tag", "label")
+_FIELDS = ("gpu", "workgroup", "time_ps", "op", "peer", "bytes", "flag", "tag", "label", "pace_ps")
 ROW = np.dtype([(name, "i8") for name in _FIELDS])
 NO_WORKGROUP = -1
 
 _COLUMNS = (
     "gpu", "time_ns", "time_ticks", "op", "peer", "bytes", "flag", "workgroup", "label", "tag",
+    "pace_ps",
 )  # fmt: skip
 _LARGEST_NUMBER = (1 << 31) - 1
 
@@ -122,6 +123,7 @@ class _File:
         fill("peer", whole("peer", self.gpus - 1), moves)
         fill("workgroup", whole("workgroup", _LARGEST_NUMBER, NO_WORKGROUP))
         fill("tag", whole("tag", _LARGEST_NUMBER, 0))
+        fill("pace_ps", whole("pace_ps", LONGEST_PS, 0))
         fill("label", lambda text: self.builder.label(text) if text else NO_LABEL)
         empty = fill("bytes", whole("bytes", LARGEST_BYTES, 0), moves) == 0
         no_flag = fill("flag", self._flag) == NO_FLAG

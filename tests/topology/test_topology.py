@@ -43,8 +43,8 @@ def from_file(tmp_path, text):
         (system(37, tree(8, 3)), 10 + 12 + 16, 2 * (37 + 40 + 48), 6),
         (system(48, tree(8, 2, oversubscription=3)), 10, 128, 4),
         (system(7, ring(7)), 0, 14, 3),
-        ({"preset": "dgx-h100", "gpus": 43}, 6 + 2 + 32, 2 * (43 + 43 + 64), 4),
-        ({"preset": "mi300x-8", "gpus": 9}, 1, 56 + 18, 2),
+        ({"preset": "dgx-h100", "gpus": 43}, 6 + 8 + 32, 2 * (43 + 43 + 8 * 32), 4),
+        ({"preset": "mi300x-8", "gpus": 9}, 8 + 64, 56 + 18 + 2 * 8 * 64, 4),
     ],
 )
 def test_every_gpu_reaches_every_other(machine, switches, links, longest):
@@ -86,7 +86,7 @@ def test_a_faulty_topo_file_is_refused(refusal, tmp_path, text, message):
 
 def test_an_unreachable_peer_is_refused(refusal):
     islands = system(4, cables((0, "a"), (1, "a"), (2, "b"), (3, "b")))
-    assert "workload.0: no path leads from GPU 1 to GPU 2" in refusal(
+    assert "workload.0: no path leads from GPU 0 to GPU 2" in refusal(
         islands, collective("all_reduce", "1MiB")
     )
 

@@ -50,7 +50,7 @@ def test_a_late_gpu_delays_a_collective_without_lengthening_it(simulate, kind):
 @pytest.mark.parametrize("preset", ["dgx-h100", "mi300x-8"])
 def test_rings_between_servers_use_every_adapter(simulate, preset):
     links = simulate({"preset": preset, "gpus": 24}, collective("all_gather", "24MiB")).links
-    adapters = links[links["to"].str.startswith("leaf")]
+    adapters = links[links["to"].str.startswith("leaf") & links["from"].str.startswith("gpu")]
     assert adapters["payload_bytes"].tolist() == [23 * 2**20 // 8] * 24
 
 

@@ -65,7 +65,8 @@ def test_a_target_in_isolation_sees_what_it_saw_in_the_full_run(tmp_path, name, 
     config["isolate"] = {"gpus": [0], "path": tmp_path / "sent.csv"}
     alone = eidola_par.run(config, tmp_path / "alone.h5")
     assert alone.status == "complete"
-    assert alone.keyed("arrivals", 0).tolist() == full.keyed("arrivals", 0).tolist()
+    seen = ["issuer", "arrived_ps"]  # a peer's serial numbers also count flags that it keeps local
+    assert alone.keyed("arrivals", 0)[seen].tolist() == full.keyed("arrivals", 0)[seen].tolist()
     assert alone.gpus.loc[0].equals(full.gpus.loc[0])
     assert alone.gpus["flag_reads"].tolist() == [full.gpus["flag_reads"][0]] + [0] * 11
     assert summary(alone)["payload_bytes_delivered"] == summary(full)["payload_bytes_delivered"]
