@@ -53,6 +53,10 @@ def save(config, path):
     return path
 
 
+def command_line(*arguments):
+    return [sys.executable, "-m", "eidola_par", *map(str, arguments)]
+
+
 def eidola(*arguments, launcher=(), **options):
-    command = [*launcher, sys.executable, "-m", "eidola_par", *map(str, arguments)]
+    command = [*launcher, *command_line(*arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)

@@ -8,7 +8,7 @@ import pytest
 
 import eidola_par
 from eidola_par.cluster.launcher import mpiexec
-from tests.helpers import collective, eidola, experiment, program, save, system
+from tests.helpers import collective, command_line, eidola, experiment, program, save, system
 
 SMALL = experiment(system(4), collective("all_reduce", "1MiB"))
 ENDLESS = experiment(system(8), collective("all_reduce", "1TiB"), fidelity="packet")
@@ -103,7 +103,7 @@ def test_the_wall_limit_stops_a_run(tmp_path):
 
 
 def test_a_signal_stops_the_ranks_after_plain_progress_lines(tmp_path):
-    command = [sys.executable, "-m", "eidola_par", "run", save(ENDLESS, tmp_path / "x.yaml"), "-n2"]
+    command = command_line("run", save(ENDLESS, tmp_path / "x.yaml"), "-n2")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert any("done after" in line for line in process.stderr)
         process.send_signal(signal.SIGTERM)

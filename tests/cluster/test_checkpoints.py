@@ -14,7 +14,7 @@ from eidola_par import InputError, diff
 from eidola_par.cluster.launcher import mpiexec
 from eidola_par.engine import windows
 from tests.cases import cases
-from tests.helpers import collective, eidola, experiment, save, system
+from tests.helpers import collective, command_line, eidola, experiment, save, system
 
 LONG = experiment(
     system(16, {"kind": "fat_tree", "radix": 4}),
@@ -137,17 +137,7 @@ def test_twenty_kills_at_random_moments(tmp_path):
         0,
     )
     for attempt in range(20):
-        command = [
-            sys.executable,
-            "-m",
-            "eidola_par",
-            "run",
-            config,
-            "-o",
-            output,
-            "-n",
-            str(1 + attempt % 2),
-        ]
+        command = command_line("run", config, "-o", output, "-n", str(1 + attempt % 2))
         with subprocess.Popen(
             [*command, "--checkpoint-every", "1ms"], start_new_session=True
         ) as process:

@@ -12,7 +12,7 @@ from analysis.scenarios import scenario
 from eidola_par.cluster.launcher import mpiexec
 from tests.cases import cases
 from tests.cluster.test_slurm import until
-from tests.helpers import SHARED, collective, experiment, needs_shared, save, system
+from tests.helpers import SHARED, collective, command_line, experiment, needs_shared, save, system
 
 PEAK = """
 import sys, eidola_par, pathlib, os
@@ -68,16 +68,7 @@ def test_sixteen_ranks_each_hold_their_share(tmp_path):
 def test_many_ranks_on_a_cold_cache_compile_once(tmp_path):
     launcher, environment = mpiexec(12)
     config = save(cases(tmp_path)["idle ranks"], tmp_path / "x.yaml")
-    command = [
-        *launcher,
-        sys.executable,
-        "-m",
-        "eidola_par",
-        "run",
-        config,
-        "-o",
-        tmp_path / "x.h5",
-    ]
+    command = [*launcher, *command_line("run", config, "-o", tmp_path / "x.h5")]
     environment["EIDOLA_CACHE_DIR"] = str(tmp_path / "cache")
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert (done.returncode, done.stderr.count("Compiling")) == (0, 1)
@@ -133,7 +124,7 @@ def test_two_ranks_over_tcp(two_hosts, tmp_path):
         "UCX_TLS": "tcp,self",
         "UCX_NET_DEVICES": "cable",
     }
-    run = [sys.executable, "-m", "eidola_par", "run", config, "-o", tmp_path / "tcp.h5"]
+    run = command_line("run", config, "-o", tmp_path / "tcp.h5")
     first, second = (["-n", "1", "ip", "netns", "exec", host, *run] for host in two_hosts)
     subprocess.run([launcher, *first, ":", *second], env=environment, check=True, timeout=120)
     counter = Path("/sys/class/net/cable/statistics/tx_bytes")
