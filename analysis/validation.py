@@ -13,6 +13,7 @@ import numpy as np
 import yaml
 
 from eidola_par.calibration.fit import Case, Fit
+from eidola_par.calibration.parameters import nested
 from eidola_par.calibration.timing import Benchmark
 
 ROOT = Path(__file__).parents[1]
@@ -56,30 +57,42 @@ def read_cases(path: Path) -> dict[str, list[Case]]:
     return systems
 
 
-def fit_system(system: str, cases: list[Case]) -> list[Outcome]:
+def first_fit(cases: list[Case]) -> Fit:
+    """From NCCL's own estimates."""
     library, transport = (
         yaml.safe_load((PRESETS / kind / "unmeasured.yaml").read_text())
         for kind in ("library", "transport")
     )
     fit = Fit(cases, {"library": library, "network": {"transport": transport}})
     fit.improve(cases)
-    files = {f"library/{system}": fit.sections()["library"]}
+    return fit
+
+
+def typical(fits: list[Fit]) -> dict:
+    """Each parameter's median over NCCL's estimate and the fits that determined it."""
+    found = {parameter: [value] for (parameter, _), value in fits[0].start.items()}
+    for fit in fits:
+        for unknown in fit.values.keys() - fit.undetermined:
+            found[unknown[0]].append(fit.values[unknown])
+    return nested({parameter: float(np.median(values)) for parameter, values in found.items()})
+
+
+def write_preset(name: str, settings: dict) -> None:
+    text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
+    (PRESETS / f"{name}.yaml").write_text(HEADING + text)
+
+
+def fit_system(system: str, cases: list[Case], start: dict) -> list[Outcome]:
+    fit = Fit(cases, start)
+    fit.improve(cases)
+    write_preset(f"library/{system}", fit.sections()["library"])
     for network in {n for case in cases for n in case.benchmark.overrides.values()}:
-        files[f"transport/{network}"] = fit.sections(network)["network"]["transport"]
-    for name, settings in files.items():
-        text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
-        (PRESETS / f"{name}.yaml").write_text(HEADING + text)
+        write_preset(f"transport/{network}", fit.sections(network)["network"]["transport"])
     outcomes = [Outcome(case, fit.predict(case), None) for case in cases]
     for outcome in outcomes if len(cases) > 1 else []:
         fit.improve([case for case in cases if case is not outcome.case])
         outcome.left_out_us = fit.predict(outcome.case)
-    for o in outcomes:
-        print(
-            o.case.name,
-            o.case.errors(o.fitted_us),
-            o.left_out_us and o.case.errors(o.left_out_us),
-            flush=True,
-        )
+    print(f"Fitted {system}", flush=True)
     return outcomes
 
 
@@ -117,7 +130,13 @@ def plot(outcomes: list[Outcome]) -> None:
 
 
 def main(path: Path) -> None:
-    outcomes = [o for system, cases in read_cases(path).items() for o in fit_system(system, cases)]
+    systems, outcomes = read_cases(path), []
+    firsts = {system: first_fit(cases) for system, cases in systems.items()}
+    write_preset("transport/typical", typical(list(firsts.values()))["network"]["transport"])
+    for system, cases in systems.items():
+        # Only other machines set the start, so it knows nothing of a case that is left out.
+        others = [fit for name, fit in firsts.items() if name != system]
+        outcomes += fit_system(system, cases, typical(others))
     plot(outcomes)
     page = (
         Path(__file__)

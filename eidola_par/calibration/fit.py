@@ -1,15 +1,15 @@
 """Fits a machine's parameters to measured times, by Gauss-Newton steps on simulated ones."""
 
 import multiprocessing
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from eidola_par.calibration.parameters import PARAMETERS, Parameter
+from eidola_par.calibration.parameters import PARAMETERS, Parameter, nested
 from eidola_par.calibration.timing import Benchmark, Timing, time_collective
 from eidola_par.config.document import Document
 from eidola_par.config.settings import read_experiment
@@ -20,9 +20,10 @@ LARGE_BYTES = 64 << 20
 _OUTLIER = 1.2  # times the time of a larger size
 _ROUNDS = 3
 _LARGE_WEIGHT = 2.0  # since jobs spend their time in large collectives
-_USUAL_ERROR = 0.04  # beyond which an error counts by its size, not its square
-_PRIOR_WEIGHT = 0.01
-_NUDGE = 0.03  # of a parameter's scale
+# Beyond these, an error or a move from the start counts by its size, not its square. So a fit
+# ignores odd sizes, and explains a gap by few parameters rather than by a little of each.
+_USUAL_ERROR, _USUAL_MOVE = 0.04, 0.1
+_PRIOR_WEIGHT = 0.07
 
 
 @dataclass
@@ -75,33 +76,19 @@ class Fit:
         for case in cases:
             benchmark = case.benchmark
             self._crosses[case.name] = _time((benchmark, 1, {})).servers > 1
-            system = read_experiment(Document(benchmark.config(1), benchmark.overrides)).resolved[
-                "system"
-            ]
-            system = (
-                system | {"library": start["library"], "network": start["network"]}
-                if start
-                else system
-            )
-            for unknown in unknowns_of(case):
-                setting = reduce(
-                    lambda section, key: (section or {}).get(key), unknown[0].key.split("."), system
-                )
-                self.values[unknown] = unknown[0].number(setting)
+            document = Document(benchmark.config(1), benchmark.overrides)
+            system = start or read_experiment(document).resolved["system"]
+            self.values |= {u: u[0].number(system) for u in unknowns_of(case)}
         self.start = dict(self.values)
         self.undetermined = set(self.values)
 
     def _job(self, case: Case, size_bytes: int, values: dict[Unknown, float]) -> Job:
-        own = (
-            u
-            for u in unknowns_of(case)
-            if self._crosses[case.name] or u[0].key.startswith("library")
-        )
-        return (
-            case.benchmark,
-            size_bytes,
-            {f"system.{u[0].key}": u[0].setting(values[u]) for u in own},
-        )
+        changes = {
+            f"system.{parameter.key}": parameter.setting(values[parameter, network])
+            for parameter, network in unknowns_of(case)
+            if self._crosses[case.name] or parameter.key.startswith("library")
+        }
+        return case.benchmark, size_bytes, changes
 
     def _simulate(self, jobs: list[Job]) -> list[Timing]:
         with ProcessPoolExecutor(usable_cores(), multiprocessing.get_context("fork")) as pool:
@@ -115,31 +102,24 @@ class Fit:
         """Fits to some of the cases, from the start."""
         points = [(case, size) for case in cases for size in _thinned(case.scored)]
         measured_us = np.array([case.times_us[size] for case, size in points])
-        weights = np.array([(_LARGE_WEIGHT if size >= LARGE_BYTES else 1) for _, size in points])
-        weights = weights / np.sqrt(
-            [sum(other is case for other, _ in points) for case, _ in points]
-        )
+        sizes_in = Counter(case.name for case, _ in points)
+        weights = np.array([_LARGE_WEIGHT if size >= LARGE_BYTES else 1 for _, size in points])
+        weights = weights / np.sqrt([sizes_in[case.name] for case, _ in points])
         self.values, unknowns = dict(self.start), list(self.start)
-        start, scales = (
-            np.array(list(self.start.values())),
-            np.array([u[0].scale for u in unknowns]),
-        )
-        bounds = np.array([[u[0].least, u[0].most] for u in unknowns]).T
+        start = np.array(list(self.start.values()))
+        scales, *bounds = np.array([[p.scale, p.least, p.most] for p, _ in unknowns]).T
+
+        def residuals(values: np.ndarray) -> np.ndarray:
+            errors = np.log(np.maximum(times_us + slopes @ (values - now), 1e-3) / measured_us)
+            moves = _softened((values - start) / scales, _USUAL_MOVE)
+            return np.r_[weights * _softened(errors, _USUAL_ERROR), _PRIOR_WEIGHT * moves]
+
         for _ in range(_ROUNDS):
             now = np.array(list(self.values.values()))
             times_us, slopes = self._linearise(points, unknowns)
-
-            def residuals(
-                values: np.ndarray, now: Any = now, times_us: Any = times_us, slopes: Any = slopes
-            ) -> np.ndarray:
-                errors = np.log(np.maximum(times_us + slopes @ (values - now), 1e-3) / measured_us)
-                softened = errors / (1 + (errors / _USUAL_ERROR) ** 2) ** 0.25
-                return np.r_[weights * softened, _PRIOR_WEIGHT * (values - start) / scales]
-
             best = least_squares(residuals, now.clip(*bounds), bounds=bounds, x_scale=scales).x
-            self.values = dict(
-                zip(unknowns, np.where(slopes.any(axis=0), best, now).tolist(), strict=True)
-            )
+            moved = np.where(slopes.any(axis=0), best, now)
+            self.values = dict(zip(unknowns, moved.tolist(), strict=True))
         # A value is undetermined if the data halve its plausible range or less.
         sensitivity = slopes * scales / times_us[:, None] / (2 * _USUAL_ERROR)
         variances = np.linalg.inv(sensitivity.T @ sensitivity + np.eye(len(unknowns))).diagonal()
@@ -157,27 +137,22 @@ class Fit:
             for unknown in unknowns_of(case)
             if unknown[0].matters(case.benchmark, timing)
         ]
-        nudges = {u: _NUDGE * u[0].scale for u in unknowns}
         jobs = [
-            self._job(*points[row], self.values | {u: self.values[u] + nudges[u]})
+            self._job(*points[row], self.values | {u: self.values[u] + u[0].nudge})
             for row, u in cells
         ]
         slopes = np.zeros((len(points), len(unknowns)))
         for (row, unknown), nudged in zip(cells, self._simulate(jobs), strict=True):
-            slopes[row, unknowns.index(unknown)] = (nudged.time_us - timings[row].time_us) / nudges[
-                unknown
-            ]
+            gained_us = nudged.time_us - timings[row].time_us
+            slopes[row, unknowns.index(unknown)] = gained_us / unknown[0].nudge
         return np.array([timing.time_us for timing in timings]), slopes
 
     def sections(self, network: str = "") -> dict[str, Any]:
         """The fitted settings as they nest under `system`, and what they were fitted to."""
-        system: dict[str, Any] = {}
-        for (parameter, own_network), value in self.values.items():
-            *parents, name = parameter.key.split(".")
-            if parents[0] == "library" or own_network == network:
-                reduce(lambda section, key: section.setdefault(key, {}), parents, system)[name] = (
-                    parameter.setting(value)
-                )
+        system = nested({
+            parameter: value for (parameter, own_network), value in self.values.items()
+            if parameter.key.startswith("library") or own_network == network
+        })  # fmt: skip
         across = [
             c for c in self.cases if self._crosses[c.name] and unknowns_of(c)[-1][1] == network
         ]
@@ -185,6 +160,10 @@ class Fit:
         if across:
             system["network"]["transport"]["measured"] = _measured(across)
         return system if across else {"library": system["library"]}
+
+
+def _softened(values: np.ndarray, usual: float) -> np.ndarray:
+    return values / (1 + (values / usual) ** 2) ** 0.25
 
 
 def _thinned(sizes: list[int]) -> list[int]:

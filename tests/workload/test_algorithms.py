@@ -147,3 +147,19 @@ def test_a_collective_slows_the_kernel_that_it_overlaps(simulate):
     assert figures["time_us"] == pytest.approx(
         20_000 + figures["collectives"][0]["time_us"] / 2, rel=0.001
     )
+
+
+def test_a_collective_takes_its_share_of_the_gpu_from_a_kernel(simulate):
+    machine = {"preset": "dgx-h100", "library": {"compute_units": 66, "launch": "0us"}}
+    kernel = {"kind": "compute", "time": "2ms", "stream": "other"}
+    result = simulate(machine, collective("all_reduce", "256MiB"), kernel)
+    lost_ps = result.collectives["time_ps"][0] * 66 / 132
+    assert result.end_ps == pytest.approx(2e9 + lost_ps, rel=0.005)
+
+
+def test_an_uneven_alltoall_sends_what_its_matrix_says(simulate, tmp_path):
+    (tmp_path / "m.csv").write_text("0,3,1\n1,0,1\n0,2,0\n")
+    step = collective("alltoall", 4000, matrix={"path": tmp_path / "m.csv"})
+    traffic = simulate({"preset": "dgx-h100", "gpus": 3}, step).traffic
+    assert traffic.to_numpy().tolist() == [[0, 3000, 1000], [1000, 0, 1000], [0, 2000, 0]]
+    assert eidola_par.prove(experiment({"preset": "dgx-h100", "gpus": 3}, step)) == []

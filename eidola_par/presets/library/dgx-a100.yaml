@@ -1,12 +1,12 @@
 # Fitted by analysis/validation.py; docs/validation.md has the data and the errors.
-launch: 27.369us
-thread_launch: 4.359us
-ll: {step: 0.097us, efficiency: 0.1686}
-ll128: {step: 1.155us, efficiency: 0.5823}
-simple: {step: 5.182us, efficiency: 0.8113}
-nvls: {step: 8.000us, efficiency: 0.8}
-p2p: {step: 3.000us, efficiency: 0.9}
-slice: 8192KiB
+launch: 14.974us
+thread_launch: 4.434us
+ll: {step: 0.000us, efficiency: 0.2355}
+ll128: {step: 2.647us, efficiency: 0.7827}
+simple: {step: 4.081us, efficiency: 0.8066}
+nvls: {step: 10.979us, efficiency: 0.7288}
+p2p: {step: 3.846us, efficiency: 0.8565}
+slice: 10812KiB
 measured:
   gpus: 16
   size: 8589934592

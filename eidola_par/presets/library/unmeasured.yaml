@@ -1,4 +1,4 @@
-# Where every fit starts. Times are NCCL 2.30's own estimates (tuning.cc); the rest is assumed.
+# Where the first fits start. Times are NCCL 2.30's own estimates (tuning.cc); the rest is assumed.
 launch: 6.6us
 thread_launch: 4us
 ll: {step: 0.1us, efficiency: 0.4}

@@ -5,4 +5,4 @@ switch:
   latency: 130ns   # the HDR switch's product brief
   buffer: 320KiB   # assumed; covers a round trip
   forwarding: cut_through
-transport: {preset: unmeasured}
+transport: {preset: typical}

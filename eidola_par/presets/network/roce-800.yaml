@@ -5,4 +5,4 @@ switch:
   latency: 600ns   # assumed
   buffer: 512KiB   # assumed; covers a round trip
   forwarding: cut_through
-transport: {preset: unmeasured}
+transport: {preset: typical}

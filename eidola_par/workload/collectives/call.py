@@ -30,13 +30,8 @@ class Call:
         self, builder: Builder, op: str, size: int, group: Group, protocol: str,
         shares: np.ndarray | None = None,
     ) -> None:  # fmt: skip
-        self.op, self.size, self.group, self.protocol, self.shares = (
-            op,
-            size,
-            group,
-            protocol,
-            shares,
-        )
+        self.op, self.size, self.group = op, size, group
+        self.protocol, self.shares = protocol, shares
         self.count, self.channels, self.is_steady = len(group.members), 1, False
         self.flag_channels = MOST_CHANNELS  # channels that differ by this share their flags
         self._builder, system = builder, builder.settings.system
@@ -44,6 +39,8 @@ class Call:
         self._costs: Protocol = getattr(library, protocol) if library else Protocol()
         self._transport = system.network.transport if system.network and library else Transport()
         self.step_ps: Operand = self._costs.step_ps  # of each hop
+        if protocol == "p2p":  # data lands in a buffer, and the last slice is yet to be copied out
+            self.step_ps += self.slice_ps(self.local_rate, hops=1)
         self.code = builder.routine(3, quiet=True)
         self._first_flag, self.position, self.channel = self.code.arguments
         self._samples: dict[int, Any] = {

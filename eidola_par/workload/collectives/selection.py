@@ -26,6 +26,7 @@ _LATENCIES_US = {
 _NVLS_US, _NVLS_NETWORK_US = 25, 20.9
 _PLANNED_SHARE = 0.85  # of a link's payload rate; NCCL plans 20 of NVLink's 25 GB/s
 _MOST_NVLS_HEADS = 8
+_P2P_LL_BYTES = 16 << 10  # NCCL_P2P_LL_THRESHOLD, in src/enqueue.cc
 
 # Trees reach less at middle sizes: the corners of that dip, as log2(bytes) and share.
 _TREE_DIPS = {
@@ -63,7 +64,9 @@ def choose(
         return plain if algorithm == "auto" else algorithm, "simple"
     if exchanges:
         crosses_rails = group.rails > 1 and not supports("pxn", op, group)
-        return ("pxn" if crosses_rails else "direct") if algorithm == "auto" else algorithm, "p2p"
+        algorithm = ("pxn" if crosses_rails else "direct") if algorithm == "auto" else algorithm
+        part_bytes = size_bytes / (len(group.members) if op == "alltoall" else 1)
+        return algorithm, "ll" if part_bytes <= _P2P_LL_BYTES else "p2p"
     fits_direct = (
         one_mesh and size_bytes <= library.tuning.direct_bytes and op not in ("broadcast", "reduce")
     )

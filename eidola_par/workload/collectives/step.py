@@ -125,14 +125,18 @@ def _run_users_code(path: Path, name: str, call: Call) -> None:
 def _caller(builder: Builder, call: Call) -> Routine:
     library, code = builder.settings.system.library, builder.routine(5)
     first_call, first_flag, position, first, end = code.arguments
-    taken = _share_taken(builder, call)
+    taken, launch_ps, least_ps = _share_taken(builder, call), library.launch_ps if library else 0, 0
+    if library and library.launched_by == "single_thread":  # it launches on each GPU in turn
+        local = max(map(len, call.group.servers))
+        launch_ps += (local - 1) * library.thread_launch_ps // 2  # the mean GPU's wait for its turn
+        least_ps = local * library.thread_launch_ps
     with code.loop(first, end) as index:
         since = code.let(NOW)
         flags = code.let(
             (first_flag + index * _flags_of(call)) % (FIRST_CALL_FLAG - _flags_of(call))
             + FIRST_CALL_FLAG
         )
-        code.hold(library.launch_ps if library else 0)
+        code.hold(launch_ps)
         code.take(taken)
         with code.loop(0, call.channels) as channel:
             own_flags = flags + channel % call.flag_channels * call.flags_per_channel
@@ -142,9 +146,8 @@ def _caller(builder: Builder, call: Call) -> Routine:
         with code.loop(0, min(call.channels, call.flag_channels)) as channel:
             for flag in sorted(call.flags):
                 code.forget(flags + channel * call.flags_per_channel + flag)
-        if library and library.launched_by == "single_thread":  # it launches on each GPU in turn
-            local = max(map(len, call.group.servers))
-            code.hold(since + local * library.thread_launch_ps - NOW)
+        if least_ps:
+            code.hold(since + least_ps - NOW)
         code.mark(since, Activity.COLLECTIVE, first_call + index)
     return code
 
