@@ -3,13 +3,16 @@ PEERS ?= ../shared/peers
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 BIN := .venv/bin
 
-.PHONY: run test lint test-mpio test-cluster test-install bench clean
+.PHONY: run test test-slow lint test-mpio test-cluster test-install bench clean
 
 run: .venv/ready  ## simulate an example on two ranks
 	$(BIN)/eidola run configs/all-reduce.yaml -n 2 -o all-reduce.h5
 
 test: .venv/ready
 	$(BIN)/pytest --numprocesses=2
+
+test-slow: .venv/ready  ## without the JIT, and at full size
+	$(BIN)/pytest --numprocesses=2 -m slow
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -30,7 +33,7 @@ test-cluster: .venv/ready  ## as root, with Debian's slurm-wlm, munge and iprout
 test-install:  ## install from a wheel and from git, outside the checkout
 	PYTHON=$(PYTHON) bash tests/install.sh
 
-bench: .venv/ready  ## set HTSIM to an htsim_roce binary to time it too
+bench: .venv/ready  ## set HTSIM and HTSIM_UEC to htsim_roce and htsim_uec to time them too
 	$(BIN)/python -m analysis.bench $(PEERS)
 
 clean:

@@ -1,4 +1,4 @@
-"""Times the htsim scenarios, beside an htsim_roce binary if HTSIM names one."""
+"""Times the htsim scenarios, beside the binaries that HTSIM (RoCE) and HTSIM_UEC name."""
 
 import argparse
 import gzip
@@ -15,7 +15,8 @@ import eidola_par
 from analysis.scenarios import files, scenario
 from eidola_par.report.text import columns
 
-ROCE = "-linkspeed 400000 -mtu 4096 -end 100000 -q 1000 -host_queue_type prio -strat ecmp_host"
+ROCE = "-linkspeed 400000 -mtu 4096 -end 100000 -q 1000 -host_queue_type prio -strat ecmp_host -paths 1"
+UEC = "-linkspeed 400000 -mtu 4160 -end 100000"
 
 
 @dataclass
@@ -45,13 +46,20 @@ def time_eidola(config: dict, folder: Path, repeats: int, ranks: int = 1) -> tup
     return min(costs, key=lambda c: c.wall_s), min(summaries, key=lambda s: s["wall"]["simulate_s"])
 
 
-def time_htsim(binary: str, inputs: Path, name: str, folder: Path) -> Cost:
+def time_htsim(binary: str, flags: str, inputs: Path, name: str, folder: Path) -> Cost:
     hosts, topology, matrix = files(inputs, name)
     if matrix.suffix == ".gz":
         (folder / "flows.cm").write_bytes(gzip.decompress(matrix.read_bytes()))
         matrix = folder / "flows.cm"
-    options = ["-nodes", hosts, "-topo", topology, "-tm", matrix, *ROCE.split(), "-paths", 1]
+    options = ["-nodes", hosts, "-topo", topology, "-tm", matrix, *flags.split()]
     return measure([Path(binary).resolve(), *options], folder)
+
+
+def against(peer: Cost, loop_s: float, cost: Cost) -> list[str]:
+    return [
+        f"{peer.user_s:.2f}",
+        *(f"{peer.user_s / own_s:.1f}x" for own_s in (loop_s, cost.wall_s)),
+    ]
 
 
 def scenario_row(inputs: Path, name: str, folder: Path, repeats: int) -> list[str]:
@@ -61,13 +69,23 @@ def scenario_row(inputs: Path, name: str, folder: Path, repeats: int) -> list[st
     loop_s = one["wall"]["simulate_s"]
     beside = ["-"] * 3
     if binary := os.environ.get("HTSIM"):
-        peer_s = time_htsim(binary, inputs, name, folder).user_s
-        beside = [f"{peer_s:.2f}", f"{peer_s / loop_s:.1f}x", f"{peer_s / cost.wall_s:.1f}x"]
+        beside = against(time_htsim(binary, ROCE, inputs, name, folder), loop_s, cost)
     return [
         name, f"{one['time_us']:.1f}", f"{loop_s:.2f}", f"{cost.wall_s:.2f}",
         f"{cost.peak_mib:.0f}", *beside, f"{loop_s / two['wall']['simulate_s']:.2f}x",
         f"{trains['time_us'] / one['time_us'] - 1:+.2%}", f"{one['events'] / trains['events']:.0f}x",
     ]  # fmt: skip
+
+
+def sprayed_row(inputs: Path, name: str, folder: Path, repeats: int) -> list[str]:
+    config = scenario(inputs, name, "packet")
+    config["system"]["network"]["congestion_control"] = "uec"
+    cost, one = time_eidola(config, folder, repeats)
+    loop_s, beside = one["wall"]["simulate_s"], ["-"] * 3
+    if binary := os.environ.get("HTSIM_UEC"):
+        beside = against(time_htsim(binary, UEC, inputs, name, folder), loop_s, cost)
+    times = (f"{one['time_us']:.1f}", f"{loop_s:.2f}", f"{cost.wall_s:.2f}", f"{cost.peak_mib:.0f}")
+    return [f"{name}, uec", *times, *beside, "-", "-", "-"]
 
 
 def main() -> None:
@@ -90,6 +108,8 @@ def main() -> None:
             scenario_row(arguments.inputs, s, folder, arguments.repeats)
             for s in arguments.scenarios
         ]
+        sprayed = (s for s in arguments.scenarios if s in "ab")
+        rows += [sprayed_row(arguments.inputs, s, folder, arguments.repeats) for s in sprayed]
     header = (
         "", "end us", "loop s", "process s", "MiB", "htsim s", "loop", "process", "2 ranks",
         "train error", "fewer events",

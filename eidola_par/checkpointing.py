@@ -16,12 +16,14 @@ from eidola_par.models import harvest
 from eidola_par.models.setup import Share
 from eidola_par.models.snapshot import load_snapshots, take_snapshot
 from eidola_par.plan import Plan
+from eidola_par.playing import Alone
 from eidola_par.results import checkpoint, layout
 from eidola_par.results.checkpoint import Manifest
 from eidola_par.results.store import RowStore, Segment
 from eidola_par.version import __version__
 
 _BLOCK_BYTES = 1 << 24
+_ALONE = "alone/"  # before the tables of a job that is being timed alone
 
 
 def open_manifest(folder: Path, plan: Plan) -> Manifest:
@@ -65,13 +67,23 @@ def _checksum(path: Path) -> int | None:
     return checksum
 
 
+def _tables(share: Share, ranks: Ranks) -> dict[str, np.ndarray]:
+    tallies = harvest.tallies(share, ranks)
+    return take_snapshot(share) | (tallies if ranks.rank == 0 else {})
+
+
 def save(
-    folder: Path, previous: Manifest, share: Share, store: RowStore, ranks: Ranks, time_ps: int
-) -> Manifest:
+    folder: Path, previous: Manifest, share: Share, store: RowStore, ranks: Ranks, time_ps: int,
+    alone: Alone | None,
+) -> Manifest:  # fmt: skip
     harvest.empty_logs(share, store, even_if_short=True)
     store.make_durable()
-    tallies = harvest.tallies(share, ranks)
-    tables = take_snapshot(share) | (tallies if ranks.rank == 0 else {})
+    shares = {"": share} | ({_ALONE: alone.share} if alone else {})
+    tables = {
+        prefix + table: rows
+        for prefix, own in shares.items()
+        for table, rows in _tables(own, ranks).items()
+    }
     name, places, checksum = f"state-{previous.generation + 1}-{ranks.rank}", {}, 0
     with open(folder / name, "wb") as file:
         for table, rows in tables.items():
@@ -84,7 +96,8 @@ def save(
     ]
     saved: list[dict[str, Any]] = ranks.gather({
         "file": name, "places": places, "checksum": checksum, "segments": segments,
-        "doublings": int(share.state.metering["doublings"]),
+        "doublings": {prefix: int(own.state.metering["doublings"]) for prefix, own in shares.items()},
+        "alone": alone and [alone.job, alone.next_ps],
     })  # fmt: skip
     manifest = dataclasses.replace(previous, generation=previous.generation + 1, time_ps=time_ps)
 
@@ -100,19 +113,30 @@ def save(
 
 
 def restore(folder: Path, manifest: Manifest, share: Share, store: RowStore, ranks: Ranks) -> None:
+    _load(folder, manifest, "", share, ranks)
+    if ranks.rank == 0:  # first among the ranks, so its rows of any key come first
+        for saved in manifest.ranks:
+            for name, start_bytes, length, table in saved["segments"]:
+                segment = Segment(folder / name, start_bytes, layout.dtype_of(table), length)
+                store.segments[table].append(segment)
+
+
+def restore_alone(folder: Path, manifest: Manifest, alone: Alone) -> None:
+    """If the checkpoint was made while this job was being timed."""
+    job, next_ps = (manifest.ranks and manifest.ranks[0]["alone"]) or (None, 0)
+    if job == alone.job:
+        _load(folder, manifest, _ALONE, alone.share, alone.ranks)
+        alone.next_ps = next_ps
+
+
+def _load(folder: Path, manifest: Manifest, prefix: str, share: Share, ranks: Ranks) -> None:
     files = [np.memmap(folder / saved["file"], np.uint8, "r") for saved in manifest.ranks]
 
     def read(rank: int, table: str, like: Any) -> np.ndarray:
-        start, size_bytes = manifest.ranks[rank]["places"][table]
+        start, size_bytes = manifest.ranks[rank]["places"][prefix + table]
         rows = np.asarray(files[rank][start : start + size_bytes]).view(like.dtype)
         return rows.reshape(-1, *like.shape[1:])
 
-    load_snapshots(share, read, [saved["doublings"] for saved in manifest.ranks])
-    if ranks.rank == 0:  # first among the ranks, so its rows of any key come first
+    load_snapshots(share, read, [saved["doublings"][prefix] for saved in manifest.ranks])
+    if ranks.rank == 0:
         harvest.restore_tallies(share, lambda table, like: read(0, table, like))
-        for name, start_bytes, length, table in (
-            s for one in manifest.ranks for s in one["segments"]
-        ):
-            store.segments[table].append(
-                Segment(folder / name, start_bytes, layout.dtype_of(table), length)
-            )

@@ -39,6 +39,8 @@ def split(
     path["gpu"], path["start_ps"] = chain["gpu"], chain["released_ps"]
     path["issued_ps"], path["end_ps"] = chain["issued_ps"], np.r_[path["start_ps"][1:], end_ps]
     path["host_ps"], path["compute_ps"] = chain["host_ps"], chain["compute_ps"]
+    path["host_ps"][:1] += path["start_ps"][:1]  # a job may have waited to start
+    path["start_ps"][:1] = 0
     own_ps = path["issued_ps"] - path["start_ps"]
     path["synchronisation_ps"] = own_ps - path["host_ps"] - path["compute_ps"]
     path["peer"], tags = np.divmod(chain["peer_and_tag"], 1 << ID_BITS)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from eidola_par import critical_path
+from eidola_par.engine.calendar import NEVER_PS
 from eidola_par.engine.ranks import Ranks
 from eidola_par.errors import InputError, RunError
 from eidola_par.plan import Plan
@@ -30,6 +31,7 @@ class Ending:
     windows: int
     tallies: dict[str, np.ndarray]
     link_totals: dict[str, np.ndarray]
+    stranded: np.ndarray
     last_cause: int
     wall: dict[str, float]
 
@@ -88,11 +90,18 @@ def write_result(
     )  # fmt: skip
     writer.whole("topology/nodes", _table(name=_texts(topology.names), **_columns(topology.nodes)))
     writer.whole("topology/links", topology.links)
+    writer.whole("topology/link_states", topology.link_states)
+    writer.whole("stranded", ending.stranded)
+    _write_jobs(writer, plan, ending)
     writer.whole("labels", _texts(program.labels))
     flag, label, is_users = program.flags.T
     writer.whole("flags", _table(flag=flag, label=label, is_users=is_users))
     writer.whole(
-        "collectives", _table(**_columns(program.calls), **_columns(ending.tallies["call_times"]))
+        "collectives",
+        _table(
+            **_columns(program.calls),
+            **_columns(ending.tallies["call_times"][: len(program.calls)]),
+        ),
     )
     steps = plan.settings.workload
     writer.whole("steps", _table(
@@ -129,6 +138,21 @@ def write_result(
         notes=plan.notes, calibration=standing(plan), wall=dict(zip(wall, slowest, strict=True)),
     )  # fmt: skip
     writer.close()
+
+
+def _write_jobs(writer: Writer, plan: Plan, ending: Ending) -> None:
+    """A time that never came is -1."""
+    program, steps = plan.program, ending.tallies["step_times"]
+    jobs, is_done = [job for job in program.jobs if job.name], steps["exits"] == program.step_exits
+    times = np.array([
+        (job.submitted_ps, -1 if job.is_queued else job.start_ps,
+         steps["last_exit_ps"][job.steps].max() if not job.is_queued and is_done[job.steps].all() else -1,
+         alone_ps if 0 < alone_ps < NEVER_PS else -1)
+        for job, alone_ps in zip(jobs, ending.tallies["job_times"]["alone_end_ps"], strict=False)
+    ], layout.JOB)  # fmt: skip
+    writer.whole("jobs", _table(name=_texts([job.name for job in jobs]), **_columns(times)))
+    placed = [(n, gpu) for n, job in enumerate(jobs) if not job.is_queued for gpu in job.gpus]
+    writer.whole("job_gpus", np.array(placed, layout.JOB_GPU))
 
 
 def _critical_path(

@@ -10,12 +10,14 @@ import numpy as np
 
 from eidola_par.config.document import Config, Document
 from eidola_par.config.settings import Experiment, Settings, read_experiment
+from eidola_par.config.shapes import Optical
 from eidola_par.config.units import format_size
 from eidola_par.errors import SettingError
-from eidola_par.models.resolution import Resolution, choose_resolution
+from eidola_par.models.resolution import CHEAP_PACKET_HOPS, Resolution, choose_resolution
 from eidola_par.results.layout import CAUSE
 from eidola_par.topology.build import build_topology
 from eidola_par.topology.graph import Topology
+from eidola_par.topology.optical import check_schedule
 from eidola_par.topology.partition import EDGE, Partition, partition
 from eidola_par.workload.build import build_program
 from eidola_par.workload.collectives.proof import faults
@@ -66,8 +68,14 @@ def _without_collection() -> Iterator[None]:
 
 
 @_without_collection()
-def make_plan(config: Config, overrides: Mapping[str, Any] | None = None, ranks: int = 1) -> Plan:
-    """Reads and checks all input. Raises InputError for the first fault."""
+def make_plan(
+    config: Config, overrides: Mapping[str, Any] | None = None, ranks: int = 1,
+    cheap_hops: float = CHEAP_PACKET_HOPS,
+) -> Plan:  # fmt: skip
+    """Reads and checks all input. Raises InputError for the first fault.
+
+    `auto` fidelity keeps to packets up to `cheap_hops`.
+    """
     document = Document(config, overrides)
     experiment = read_experiment(document)
     settings = experiment.settings
@@ -80,9 +88,16 @@ def make_plan(config: Config, overrides: Mapping[str, Any] | None = None, ranks:
         if load.wire_bytes.sum() > _MOST_BYTES:
             cause = f"the links would carry more than the limit of {format_size(_MOST_BYTES)}"
             raise SettingError(cause, "workload")
-    resolution = choose_resolution(settings, topology, load, program.overlaps)
+        if circuits := optical_switch(settings, topology):
+            check_schedule(circuits, topology, load.wire_bytes > 0)
+        resolution = choose_resolution(settings, topology, load, program.overlaps, cheap_hops)
     split = split_over(topology, program, load.link_trains(resolution.train_packets), ranks)
     return Plan(experiment, topology, program, load, resolution, split)
+
+
+def optical_switch(settings: Settings, topology: Topology) -> Optical | None:
+    shape = settings.system.network and settings.system.network.topology
+    return shape if isinstance(shape, Optical) and topology.links["is_circuit"].any() else None
 
 
 def prove(config: Config, overrides: Mapping[str, Any] | None) -> list[str]:

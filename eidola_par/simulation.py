@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,11 +21,12 @@ from eidola_par.engine.ranks import Ranks
 from eidola_par.engine.windows import Windows
 from eidola_par.errors import InputError, RunError
 from eidola_par.models import harvest, loop
-from eidola_par.models.setup import build_share
 from eidola_par.output import Ending, publish, write_result
 from eidola_par.plan import Plan, make_plan
+from eidola_par.playing import Alone, share_of, windows_of
 from eidola_par.results import checkpoint
 from eidola_par.results.destination import checked_target
+from eidola_par.results.layout import STRANDED
 from eidola_par.results.store import RowStore
 
 _SHARE_OF_WALL_FOR_SAVING, _MOST_FOR_SAVING_S = 0.1, 300
@@ -68,7 +69,8 @@ class _Simulation:
         self.deadline_s -= min(_SHARE_OF_WALL_FOR_SAVING * wall_s, _MOST_FOR_SAVING_S)
         self.seconds: Counter[str] = Counter()
         self.lock: Any = None
-        self.is_over = False
+        self.alone: Alone | None = None
+        self.is_played = self.is_over = False
 
     @contextmanager
     def _timing(self, phase: str) -> Iterator[None]:
@@ -82,15 +84,7 @@ class _Simulation:
             self.output, plan, self.manifest = ranks.on_first(self._prepare)
             self.folder = checkpoint.folder_of(self.output)
             self.plan: Plan = plan.read() if isinstance(plan, Mapped) else plan
-            plan = self.plan
-            self.share = build_share(
-                plan.settings,
-                plan.topology,
-                plan.program,
-                plan.partition,
-                plan.resolution,
-                ranks.rank,
-            )
+            self.share = share_of(self.plan, ranks.rank)
             self.store = RowStore(self.folder, f"rows-{self.manifest.generation}-{ranks.rank}")
             if self.manifest.generation:
                 checkpointing.restore(self.folder, self.manifest, self.share, self.store, ranks)
@@ -108,7 +102,7 @@ class _Simulation:
             checkpoint.forget(self.folder)
         manifest = checkpointing.open_manifest(self.folder, plan)
         checkpoint.tidy(self.folder)
-        if manifest.generation:
+        if manifest.generation and manifest.time_ps <= plan.settings.simulation.time_limit_ps:
             self.observer.say(f"Resuming from {format_time(manifest.time_ps)} of simulated time")
         return (
             output,
@@ -118,15 +112,15 @@ class _Simulation:
 
     def play(self) -> Windows:
         split, rank, s = self.plan.partition, self.ranks.rank, self.share.state
-        windows = Windows(
-            s, self.advance, self.ranks, split.neighbours[rank], split.lookahead_ps,
-            self.plan.settings.simulation.time_limit_ps, self.manifest.time_ps,
-        )  # fmt: skip
+        windows = windows_of(self.plan, self.share, self.advance, self.ranks, self.manifest.time_ps)
         expected_events = max(1, 2 * split.load[rank])
         due_s = math.inf
 
         def must_stop() -> bool:
             return self.stop.is_set() or time.monotonic() > self.deadline_s
+
+        def must_save() -> bool:
+            return must_stop() or time.monotonic() > due_s
 
         def attend() -> bool:
             self.share.grow_pools()
@@ -134,20 +128,36 @@ class _Simulation:
             if rank == 0:
                 done = min(0.99, s.calendar["events"] / expected_events)
                 self.observer.progress(done, max(0, int(s.calendar["start_ps"])))
-            return must_stop() or time.monotonic() > due_s
+            return must_save()
 
         while True:
             due_s = time.monotonic() + self.request.checkpoint_every_s
             with self._timing("simulate_s"):
                 windows.run(attend)
-            if windows.is_over:
+                self.is_played = windows.is_over and self._time_jobs_alone(must_save)
+            if self.is_played:
                 return windows
             with self._timing("write_s"):
                 self.manifest = checkpointing.save(
-                    self.folder, self.manifest, self.share, self.store, self.ranks, windows.next_ps
-                )
+                    self.folder, self.manifest, self.share, self.store, self.ranks, windows.next_ps,
+                    self.alone,
+                )  # fmt: skip
             if self.ranks.combine(np.array([int(must_stop())]), "MAX")[0]:
                 return windows
+
+    def _time_jobs_alone(self, must_stop: Callable[[], bool]) -> bool:
+        """False if it had to stop."""
+        times = self.share.state.job_times
+        times["alone_end_ps"] = self.ranks.combine(times["alone_end_ps"], "MAX")
+        for number, job in enumerate(self.plan.program.jobs):
+            if job.name and not job.is_queued and not times["alone_end_ps"][number]:
+                if not self.alone:
+                    self.alone = Alone(self.plan, number, self.ranks)
+                    checkpointing.restore_alone(self.folder, self.manifest, self.alone)
+                if (end_ps := self.alone.play(self.advance, must_stop)) is None:
+                    return False
+                times["alone_end_ps"][number], self.alone = end_ps, None
+        return True
 
     def write(self, windows: Windows) -> Path:
         began_s = time.perf_counter() - self.seconds.pop("write_s", 0)
@@ -157,7 +167,7 @@ class _Simulation:
         self.ranks.meet()
 
         def conclude() -> Path:
-            path, self.is_over = publish(draft, self.output, ending.status), windows.is_over
+            path, self.is_over = publish(draft, self.output, ending.status), self.is_played
             self.leave_folder()
             return path
 
@@ -168,14 +178,15 @@ class _Simulation:
         share, store, ranks, s = self.share, self.store, self.ranks, self.share.state
         tallies = harvest.tallies(share, ranks)
         run = tallies["run"][0]
-        end_ps, unfinished = (
+        end_ps, holds = (
             int(run["end_ps"]),
-            s.lanes["alive"].any() or s.free_queued[0] < len(s.queued),
+            s.free_queued[0] < len(s.queued) or s.free_outgoing[0] < len(s.outgoing),
         )
+        unfinished = holds or s.lanes["alive"].any()
         reached_ps, unfinished = ranks.combine(
             np.array([s.calendar["start_ps"], unfinished]), "MAX"
         ).tolist()
-        if not windows.is_over:
+        if not self.is_played:
             status, end_ps = "interrupted", max(end_ps, reached_ps)
         elif run["overran"] or windows.has_events:
             status, end_ps = "time_limit", self.plan.settings.simulation.time_limit_ps
@@ -183,6 +194,10 @@ class _Simulation:
             status = "deadlock" if unfinished else "complete"
         store.add("blocked", harvest.blocked_lanes(share))
 
+        stranded = np.zeros(0, STRANDED)
+        if status == "deadlock":
+            parts = ranks.gather(harvest.stranded(share))
+            stranded = ranks.on_first(lambda: harvest.by_pair(np.concatenate(parts)))
         s.control["finishing"], s.run["end_ps"], s.run["reach_ps"] = 1, end_ps, end_ps + 1
         s.control["paused"] = 1
         while s.control["paused"]:
@@ -199,6 +214,7 @@ class _Simulation:
         return Ending(
             status, end_ps, harvest.interval_ps(share), windows.count, tallies,
             link_totals=dict(zip(("packets", "wire_bytes"), ranks.combine(links), strict=True)),
+            stranded=stranded,
             last_cause=int(ranks.combine(np.array([last_cause]), "MAX")[0]),
             wall=dict(self.seconds) | {"sync_s": windows.sync_s},
         )  # fmt: skip

@@ -1,7 +1,17 @@
 """Experiments that between them use every feature. Add each new feature to one."""
 
 from tests import traces
-from tests.helpers import cables, collective, experiment, program, ring, system, write
+from tests.helpers import (
+    cables,
+    collective,
+    dragonfly,
+    experiment,
+    fabric,
+    program,
+    ring,
+    system,
+    write,
+)
 
 MATRIX = """Nodes 16
 Connections 5
@@ -42,7 +52,35 @@ def cases(folder):
         "jitter": {"spread": 0.2},
         "slow": [{"gpus": 1, "factor": 3, "from": "8us", "until": "20us"}],
     }
+    exchange, incast = collective("alltoall", "128KiB"), program(("9-15", write(0, "160KiB", "x")))
+    failures = [
+        {"from": "leaf0", "to": "agg0", "down": True, "at": "3us", "until": "30us"},
+        {"from": "gpu9", "down": True, "at": "2us", "until": "9us"},
+        {"from": "core*", "bandwidth": "100Gb/s", "at": "5us"},
+    ]
+    recovery = {"recovery": {"reroute_after": "4us", "resend_after": "3us"}}
+    circuits = {"kind": "optical", "period": "7us", "dark": "1.5us", "ports": 2}
+    queue = {
+        "jobs": [{"name": name, "gpus": 3 + (name == "c"), "start": "1us"} for name in "abc"],
+        "scheduling": {"placement": "random", "every": "5us"},
+    }
     return {
+        "windows": experiment(
+            fabric(16, tree, {"buffer": "12KiB"}, failures, congestion_control="uec") | recovery,
+            incast, profile | {"stream": "p"},
+        ),
+        "pauses": experiment(
+            fabric(16, dragonfly(2, 2, 2), {"buffer": "130KiB"}, routing="ugal",
+                   congestion_control={"kind": "dcqcn", "notify_every": "2us", "raise_every": "3us"}),
+            incast, output={"interval": "1us"},
+        ),
+        "torus": experiment(fabric(9, {"kind": "torus", "shape": [3, 3]}, routing="adaptive"), exchange),
+        "circuits and jobs": experiment(
+            fabric(7, circuits), *(exchange | {"job": name} for name in "abc"), **queue
+        ),
+        "cut off": experiment(
+            fabric(4, links=[{"from": 3, "down": True, "at": "1.5us"}], planes=2) | recovery, exchange
+        ),
         "packets": experiment(
             system(16, tree, {"bandwidth": "300GB/s"}, buffer="20KiB", virtual_channels=2),
             flows, profile, collective("alltoall", "256KiB", stream="other"), seed=3,

@@ -21,6 +21,23 @@ def system(gpus, topology=None, link=None, gpu=None, **switch):
     return {"gpus": gpus, "gpu": gpu or {}, "network": network | {"switch": switch or None}}
 
 
+def fabric(gpus, topology=None, switch=None, links=None, **network):
+    """A system with more keys for its network, and any changes to its links."""
+    machine = system(gpus, topology, **(switch or {}))
+    return machine | {"network": machine["network"] | network, "links": links}
+
+
+def dragonfly(each, size, global_links, **more):
+    counts = {"gpus_per_switch": each, "switches_per_group": size, "global_links": global_links}
+    return {"kind": "dragonfly", **counts, **more}
+
+
+def delivers_all(result):
+    figures = result.summary()
+    is_whole = figures["payload_bytes_sent"] == figures["payload_bytes_delivered"] > 0
+    return figures["status"] == "complete" and is_whole
+
+
 def cables(*rows):
     """An explicit topology, from rows of two ends and any link settings."""
     links = [{"from": a, "to": b, **(more[0] if more else {})} for a, b, *more in rows]

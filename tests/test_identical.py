@@ -39,6 +39,7 @@ def test_any_number_of_ranks(folder, tmp_path, ranks):
     assert eidola_par.summary(tmp_path / "packets.h5")["ranks"] == ranks
 
 
+@pytest.mark.slow
 def test_without_the_jit(folder, tmp_path):
     compare(
         folder,

@@ -36,3 +36,11 @@ def test_scenarios(play, name, hops, htsim, train_error):
     assert htsim is None or exact.time_us == htsim
     assert trains.time_us == pytest.approx(exact.time_us, rel=train_error)
     assert 10 * trains.run["events"] <= exact.run["events"]
+
+
+@pytest.mark.parametrize("network", [{"routing": "spray"}, {"congestion_control": "uec"}])
+@pytest.mark.parametrize(("name", "least_us", "most_us"), [("a", 347, 420), ("b", 91, 115)])
+def test_spraying_ends_as_htsim_does(tmp_path, name, least_us, most_us, network):
+    config = scenario(SHARED / "peers", name, "auto")
+    config["system"]["network"] |= network
+    assert least_us <= run(config, tmp_path / "x.h5").time_us <= most_us

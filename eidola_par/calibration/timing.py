@@ -6,11 +6,10 @@ from typing import Any
 
 from eidola_par.engine import jit
 from eidola_par.engine.ranks import Ranks
-from eidola_par.engine.windows import Windows
 from eidola_par.errors import InputError
 from eidola_par.models import loop
-from eidola_par.models.setup import build_share
 from eidola_par.plan import make_plan
+from eidola_par.playing import play_unrecorded, share_of, windows_of
 
 _PART_GRAIN_BYTES = 16
 _SPLIT_OPS = ("all_gather", "reduce_scatter", "alltoall")
@@ -31,7 +30,6 @@ class Benchmark:
         return {
             "system": {"preset": self.system, "gpus": self.gpus, **launched},
             "workload": [{"kind": "collective", "op": self.op, "size": size_bytes}],
-            "simulation": {"fidelity": "train"},
             "output": {"critical_path": False, "interval": "100h"},
         }
 
@@ -57,20 +55,14 @@ class Timing:
 def time_collective(
     benchmark: Benchmark, size_bytes: int, changes: Mapping[str, Any] = {}, say: Any = print
 ) -> Timing:
-    plan = make_plan(benchmark.config(max(size_bytes, 1)), {**benchmark.overrides, **changes})
-    share = build_share(
-        plan.settings, plan.topology, plan.program, plan.partition, plan.resolution, 0
+    plan = make_plan(
+        benchmark.config(max(size_bytes, 1)), {**benchmark.overrides, **changes}, cheap_hops=0
     )
-    s = share.state
-
-    def attend() -> bool:
-        share.grow_pools()
-        s.log_counts.fill(0)
-        return False
-
-    limit_ps = plan.settings.simulation.time_limit_ps
-    Windows(s, jit.load(loop.advance, s, say), Ranks(), [], None, limit_ps).run(attend)
-    times, call = s.call_times[0], plan.program.calls[0]
+    share = share_of(plan, 0)
+    play_unrecorded(
+        share, windows_of(plan, share, jit.load(loop.advance, share.state, say), Ranks())
+    )
+    times, call = share.state.call_times[0], plan.program.calls[0]
     if times["exits"] < call["group_size"]:
         raise InputError(
             f"{benchmark.op} of {size_bytes:,} B did not finish; `eidola run` says why"

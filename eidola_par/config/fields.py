@@ -30,6 +30,10 @@ def _choice(value: Any) -> Any:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
 
 
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def _gpu_list(value: Any) -> tuple[int, ...]:
     """Reads 3, "0-7", "0-3,8", "0-63:8" (every eighth) or a list of these."""
     gpus: list[int] = []
@@ -47,6 +51,10 @@ def _gpu_list(value: Any) -> tuple[int, ...]:
 
 
 AnyCase = BeforeValidator(_choice)
+# Lets `pfc` stand for `{kind: pfc}`.
+by_kind = BeforeValidator(
+    lambda value: value if isinstance(value, dict) else {"kind": _choice(value)}
+)
 Whole = Annotated[int, BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(ge=1)]
 Number = Annotated[float, BeforeValidator(_not_a_switch), Field(allow_inf_nan=False)]
@@ -56,4 +64,5 @@ Time = Annotated[int, BeforeValidator(units.parse_time_ps)]
 Size = Annotated[int, BeforeValidator(units.parse_size_bytes)]
 Rate = Annotated[int, BeforeValidator(units.parse_rate_bytes_per_s)]
 Frequency = Annotated[int, BeforeValidator(units.parse_frequency_hz)]
+Energy = Annotated[int, BeforeValidator(units.parse_energy_fj)]
 Flops = Annotated[int, BeforeValidator(units.parse_flops_per_s)]

@@ -35,8 +35,9 @@ def read_text(path: Path, limit_bytes: int = LARGEST_TEXT_BYTES) -> str:
         raise InputError("this is not UTF-8 text; save it as UTF-8", path, line) from error
 
 
-def read_words(path: Path) -> Iterator[tuple[int, list[str]]]:
+def read_words(path: Path, keep_case: bool = False) -> Iterator[tuple[int, list[str]]]:
     """The number and lower-case words of each line that has any, less `#` comments."""
-    for number, line in enumerate(read_text(path).lower().splitlines(), 1):
+    text = read_text(path)
+    for number, line in enumerate((text if keep_case else text.lower()).splitlines(), 1):
         if words := line.partition("#")[0].split():
             yield number, words

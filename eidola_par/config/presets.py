@@ -7,7 +7,7 @@ from eidola_par.config.document import Document
 from eidola_par.errors import Key, SettingError, suggest
 
 _FOLDER = Path(__file__).parents[1] / "presets"
-_SECTIONS = ("system", "gpu", "network", "link", "library", "transport")
+_SECTIONS = ("system", "gpu", "network", "link", "global_link", "library", "transport")
 
 
 def names(section: str) -> list[str]:
@@ -35,7 +35,7 @@ def expand(section: Any, key: Key, inherited: Any = None) -> Any:
     base = inherited if isinstance(inherited, dict) else {}
     if key[-1] in _SECTIONS and "preset" in section:
         given = str(section.pop("preset"))
-        kind, name = str(key[-1]), given.strip().lower()
+        kind, name = str(key[-1]).removeprefix("global_"), given.strip().lower()
         if kind == "system" and is_file(given):
             return expand(section, key, _system_in(Path(given)))
         if name not in names(kind):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WrapVal
 
 from eidola_par.config import presets, units
 from eidola_par.config.document import Document
-from eidola_par.config.fields import AnyCase, Count, GpuList, Section, Time, Whole
+from eidola_par.config.fields import AnyCase, Count, GpuList, Name, Section, Time, Whole
 from eidola_par.config.gpu import SYNC_KEYS
 from eidola_par.config.steps import Step
 from eidola_par.config.system import System
@@ -51,10 +51,23 @@ class Output(Section):
     writer: Annotated[Literal["auto", "serial", "mpio"], AnyCase] = "auto"
 
 
+class Job(Section):
+    name: Name
+    gpus: Count
+    start_ps: Time = Field(default=0, alias="start")
+
+
+class Scheduling(Section):
+    placement: Annotated[Literal["packed", "spread", "random", "pool"], AnyCase] = "packed"
+    every_ps: Time = Field(default=100_000_000, alias="every", ge=1000)
+
+
 class Settings(Section):
     seed: Whole = Field(default=0, ge=0, lt=1 << 63)
     system: System
     workload: list[Step] = Field(min_length=1)
+    jobs: list[Job] = Field(default_factory=list, max_length=10_000)
+    scheduling: Scheduling = Field(default_factory=Scheduling)
     variability: Variability = Field(default_factory=Variability)
     isolate: Isolation | None = None
     simulation: Simulation = Field(default_factory=Simulation)
@@ -113,6 +126,10 @@ def _refuse_idle_settings(experiment: Experiment) -> None:
         raise SettingError(
             "this has an effect only with a system.library", "system", "network", "transport"
         )
+    if experiment.wrote("scheduling") and not settings.jobs:
+        raise SettingError("this has an effect only with jobs", "scheduling")
+    if settings.isolate and settings.jobs:
+        raise SettingError("this cannot be combined with jobs", "isolate")
     if settings.simulation.train_packets and settings.simulation.fidelity != "train":
         cause = "this has an effect only with fidelity: train"
         raise SettingError(cause, "simulation", "train_packets")

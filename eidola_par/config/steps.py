@@ -17,6 +17,7 @@ from eidola_par.config.fields import (
     Size,
     Time,
     Whole,
+    as_list,
 )
 from eidola_par.errors import SettingError
 
@@ -29,13 +30,10 @@ Dimension = Annotated[Count, Field(le=1 << 30)]
 Occupancy = Annotated[Count, Field(le=32)]  # work-groups on a compute unit at once
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 class BaseStep(Section):
     gpus: GpuList | None = None
     stream: Name = "main"
+    job: Name | None = None
 
     def refuse_if_given(self, reason: str, *fields: str) -> None:
         for name in sorted(self.model_fields_set.intersection(fields)):
@@ -81,7 +79,7 @@ class KernelStep(BaseStep):
     kind: Literal["kernel"]
     op: Annotated[Literal["gemv_all_reduce", "gemm_alltoall", "embedding_alltoall"], AnyCase]
     shape: dict[str, Dimension]
-    tile: Annotated[list[Dimension], BeforeValidator(_as_list)] | None = None
+    tile: Annotated[list[Dimension], BeforeValidator(as_list)] | None = None
     element_bytes: Size = Field(default=2, alias="element", ge=1, le=16)
     fused: bool = True
     peers_first: bool = True

@@ -1,41 +1,17 @@
 """The `system` section: GPUs and the fabrics that join them."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from eidola_par.config.fields import (
-    MOST_GPUS,
-    AnyCase,
-    Count,
-    Name,
-    Number,
-    Rate,
-    Section,
-    Size,
-    Time,
-)
+from eidola_par.config import units
+from eidola_par.config.control import CongestionControl, FlowControl, NoControl, Recovery
+from eidola_par.config.fields import AnyCase, Count, Energy, Name, Rate, Section, Size, Time
 from eidola_par.config.gpu import Gpu
 from eidola_par.config.library import Library, Transport
+from eidola_par.config.shapes import GpuCount, Grid, Latency, Link, Shape
 
-
-def _check_latency(latency_ps: int) -> int:
-    if not 0 < latency_ps <= 10**13:
-        raise ValueError("a link's latency must be above zero, and at most 10s")
-    return latency_ps
-
-
-Latency = Annotated[Time, AfterValidator(_check_latency)]
-GpuCount = Annotated[Count, Field(le=MOST_GPUS)]
-
-
-class Link(Section):
-    bytes_per_s: Rate | None = Field(default=None, alias="bandwidth")
-    latency_ps: Latency | None = Field(default=None, alias="latency")
-    payload_bytes: Size = Field(default=4096, alias="payload", ge=1, le=1 << 24)
-    header_bytes: Size = Field(default=64, alias="header", le=1 << 16)
-    flit_bytes: Size = Field(default=1, alias="flit", ge=1, le=1 << 16)
+RoutingName = Literal["ecmp", "minimal", "dimension_order", "spray", "adaptive", "valiant", "ugal"]
 
 
 class Switch(Section):
@@ -45,52 +21,30 @@ class Switch(Section):
     virtual_channels: Count = Field(default=1, le=8)
 
 
-class OneSwitch(Section):
-    kind: Literal["switch"]
-
-
-class FullMesh(Section):
-    kind: Literal["full_mesh"]
-
-
-class FatTree(Section):
-    kind: Literal["fat_tree"]
-    radix: Count = Field(ge=2, le=4096)
-    tiers: Count | None = Field(default=None, ge=2, le=3)
-    rails: bool = False
-    oversubscription: Number = Field(default=1, ge=1)
-
-
-class Cable(Link):
-    """One entry of an explicit list. What it leaves out comes from the fabric's `link`."""
-
-    start: Name = Field(alias="from")
-    end: Name = Field(alias="to")
-    count: Count = Field(default=1, le=256)
-
-
-class LinkList(Section):
-    kind: Literal["links"]
-    links: list[Cable] = Field(min_length=1)
-
-
-class TopologyFile(Section):
-    kind: Literal["file"]
-    path: Path
-
-
-Shape = OneSwitch | FullMesh | FatTree | LinkList | TopologyFile
-
-
 class Fabric(Section):
     topology: Shape = Field(discriminator="kind")
     link: Link = Field(default_factory=Link)
     switch: Switch = Field(default_factory=Switch)
-    routing: Annotated[Literal["ecmp"], AnyCase] = "ecmp"
+    planes: Count = Field(default=1, le=64)
+    given_routing: Annotated[RoutingName, AnyCase] | None = Field(default=None, alias="routing")
+    flow_control: FlowControl | None = None
+    congestion_control: CongestionControl = Field(default_factory=lambda: NoControl(kind="none"))
+
+    @property
+    def routing(self) -> str:
+        if self.given_routing:
+            return self.given_routing
+        if self.planes > 1 or self.congestion_control.kind == "uec":
+            return "spray"
+        return "dimension_order" if isinstance(self.topology, Grid) else "ecmp"
 
 
 class Server(Fabric):
     gpus: GpuCount | None = None
+
+
+class Network(Fabric):
+    transport: Transport = Field(default_factory=Transport)
 
 
 class LinkChange(Section):
@@ -98,16 +52,25 @@ class LinkChange(Section):
     end: Name = Field(default="*", alias="to")
     bytes_per_s: Rate | None = Field(default=None, alias="bandwidth")
     latency_ps: Latency | None = Field(default=None, alias="latency")
+    energy_fj: Energy | None = Field(default=None, alias="energy")
+    down: bool = False
+    at_ps: Time = Field(default=0, alias="at")
+    until_ps: Time = Field(default=units.LONGEST_PS, alias="until")
+
+    @property
+    def is_timed(self) -> bool:
+        return self.down or self.at_ps > 0 or self.until_ps < units.LONGEST_PS
 
     @model_validator(mode="after")
     def _changes_something(self) -> "LinkChange":
-        if not (self.bytes_per_s or self.latency_ps):
-            raise ValueError("give a bandwidth or a latency")
+        is_built_in = self.latency_ps is not None or self.energy_fj is not None
+        if not (self.bytes_per_s or is_built_in or self.down):
+            raise ValueError("give a bandwidth, a latency, an energy or `down: true`")
+        if self.is_timed and (is_built_in or (self.down and self.bytes_per_s)):
+            raise ValueError("during a run a link either goes down or changes its bandwidth")
+        if self.until_ps <= self.at_ps:
+            raise ValueError("`until` must be after `at`")
         return self
-
-
-class Network(Fabric):
-    transport: Transport = Field(default_factory=Transport)
 
 
 class System(Section):
@@ -117,6 +80,7 @@ class System(Section):
     network: Network | None = None
     library: Library | None = None
     links: list[LinkChange] = Field(default_factory=list, max_length=1000)
+    recovery: Recovery = Field(default_factory=Recovery)
 
     @model_validator(mode="after")
     def _has_a_fabric(self) -> "System":

@@ -81,6 +81,14 @@ def parse_flops_per_s(value: object) -> int:
     return round(number * 1000 ** (3 + "gtp".index(match[1])))
 
 
+def parse_energy_fj(value: object) -> int:
+    number, unit = _split(value, "energy", "5pJ/bit")
+    match = re.fullmatch(r"([fpn])j/b(it)?", unit.lower())
+    if not match or "/B" in unit.removesuffix("/Bit") or number > 10**6:
+        raise _wrong_unit(value, unit, "energy", "fJ/bit, pJ/bit or nJ/bit")
+    return round(number * 1000 ** "fpn".index(match[1]))
+
+
 def _scaled(value: float, units: dict[str, int]) -> str:
     unit = next((u for u in reversed(units) if abs(value) >= units[u]), next(iter(units)))
     return f"{value / units[unit]:.5g} {unit}"

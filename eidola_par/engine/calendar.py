@@ -15,7 +15,16 @@ from eidola_par.engine import ordering
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record, prefetch, quotient
 from eidola_par.engine.ordering import ENTRY, heap_pop, heap_push, precedes, tie_of
-from eidola_par.engine.pools import CONTROL, MARGIN, free_stack, give, replenish, rows_in_use, take
+from eidola_par.engine.pools import (
+    CONTROL,
+    MARGIN,
+    free_stack,
+    give,
+    replenish,
+    resize,
+    rows_in_use,
+    take,
+)
 from eidola_par.engine.state import Record, State, record, words, zeros
 
 NEVER_PS = 1 << 62
@@ -90,6 +99,15 @@ def joined(parts: list[np.ndarray]) -> np.ndarray:
     for part, end in zip(parts, np.cumsum([len(part) for part in parts]), strict=True):
         rows[end - len(part) : end] = part
     return rows
+
+
+def add_events(s: State, events: np.ndarray) -> None:
+    """Between two windows."""
+    count = int(s.calendar["inbox_count"])
+    if count + len(events) > len(s.inbox):
+        resize(s, "inbox", 2 * (count + len(events)))
+    s.inbox[count : count + len(events)] = events
+    s.calendar["inbox_count"] = count + len(events)
 
 
 def pending_events(s: State) -> np.ndarray:

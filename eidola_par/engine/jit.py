@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,8 +13,9 @@ import llvmlite.binding
 import numba
 from numba import types
 from numba.core.registry import CPUDispatcher
+from numba.extending import overload
 
-from eidola_par.engine.state import State
+from eidola_par.engine.state import INLINED, State
 from eidola_par.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,16 +51,36 @@ def inlined(function: Function) -> Function:
     return _compile(function, inline=True)
 
 
+def only_with(member: str) -> Callable[[Function], Function]:
+    """As `compiled`, for a handler that returns nothing and is of use only if the state has a member.
+
+    For other states it is not even compiled.
+    """
+
+    def decorate(function: Function) -> Function:
+        inner = compiled(function)
+
+        @overload(function, jit_options=INLINED, strict=False)
+        def choose(s: Any, *rest: Any) -> Any:
+            if member in s.members:
+                return lambda s, *rest: inner(s, *rest)
+            return lambda s, *rest: None
+
+        return function
+
+    return decorate
+
+
 _dispatchers: list[Any] = []  # each owns its machine code
-_loaded: dict[Callable[..., Any], Callable[..., Any]] = {}
+_loaded: dict[Hashable, Callable[..., Any]] = {}
 
 
 def load(function: Function, state: State, say: Callable[[str], None]) -> Callable[..., Any]:
     """Machine code for `function(state)`. Of many processes, one compiles and the rest wait."""
     if numba.config.DISABLE_JIT:
         return function
-    if function not in _loaded:
-        folder = _cache_root() / _fingerprint(function)
+    if (key := (function, state.members)) not in _loaded:
+        folder = _cache_root() / _fingerprint(function, state)
         ready = folder / "ready"
         if not ready.exists():
             from filelock import FileLock
@@ -67,12 +88,12 @@ def load(function: Function, state: State, say: Callable[[str], None]) -> Callab
             folder.mkdir(exist_ok=True)
             with FileLock(folder / "lock"):
                 if not ready.exists():
-                    say(f"Compiling the simulator, once; this takes under a minute ({folder})")
-                    _loaded[function] = _cached(function, state, folder)
+                    say(f"Compiling the simulator, once; this takes up to a minute ({folder})")
+                    _loaded[key] = _cached(function, state, folder)
                     ready.touch()
-        if function not in _loaded:
-            _loaded[function] = _cached(function, state, folder)
-    return _loaded[function]
+        if key not in _loaded:
+            _loaded[key] = _cached(function, state, folder)
+    return _loaded[key]
 
 
 def _cached(function: Function, state: State, folder: Path) -> Callable[..., Any]:
@@ -95,19 +116,20 @@ def _cached(function: Function, state: State, folder: Path) -> Callable[..., Any
 def source_digest() -> str:
     """Changes with any file that shapes compiled code or the state that it works on."""
     digest, package = hashlib.sha256(), Path(__file__).parents[1]
-    shared = ["topology/routes.py", "workload/isa.py", "results/ramps.py", "results/layout.py"]
-    for pattern in [*(f"engine/{name}.py" for name in _COMPILED_ENGINE), "models/*.py", *shared]:
+    shared = ["topology/routes.py", "topology/protocols.py", "topology/graph.py"]
+    shared += ["workload/isa.py", "results/ramps.py", "results/layout.py"]
+    for pattern in [*(f"engine/{name}.py" for name in _COMPILED_ENGINE), "models/**/*.py", *shared]:
         for path in sorted(package.glob(pattern)):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 
 
-def _fingerprint(function: Function) -> str:
+def _fingerprint(function: Function, state: State) -> str:
     """Numba's own check misses edits to callees."""
     entry = Path(function.__code__.co_filename)
     cpu = llvmlite.binding.get_host_cpu_features().flatten()
     text = f"{source_digest()}{entry}{entry.stat().st_mtime}{sys.version}{numba.__version__}{cpu}"
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{text}{state.members}".encode()).hexdigest()[:16]
 
 
 def _cache_root() -> Path:

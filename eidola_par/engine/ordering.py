@@ -12,7 +12,7 @@ _CROWD = 48  # and is too slow above this
 
 @inlined
 def tie_of(inlet: int, sequence: int) -> int:
-    return (int(inlet) << 32) | int(sequence)
+    return (int(inlet) << 32) + int(sequence)
 
 
 @inlined

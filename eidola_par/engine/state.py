@@ -5,6 +5,7 @@ costs one register. With the JIT off it is an ordinary object, and the same code
 """
 
 import operator
+import zlib
 from typing import Any, TypeAlias
 
 import numba
@@ -47,6 +48,13 @@ def record(dtype: np.dtype, **values: int) -> Record:
     return row
 
 
+def table(dtype: np.dtype, rows: int, **columns: Any) -> np.ndarray:
+    array = zeros(rows, dtype)
+    for name, column in columns.items():
+        array[name] = column
+    return array
+
+
 def words(*names: str) -> np.dtype:
     """A record type whose fields are all 64-bit integers."""
     return np.dtype([(name, "i8") for name in names], align=True)
@@ -69,6 +77,10 @@ class State:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name)
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return tuple(self._slots)
 
     def address_of(self, name: str) -> int:
         return self._table.item(self._slots[name], 0)
@@ -93,7 +105,8 @@ class ColumnType(types.Type):
 class StateType(types.Type):
     def __init__(self, members: dict[str, types.Type]) -> None:
         self.members = members
-        super().__init__("State")
+        # Machine code is linked by name, so states with other members need other names.
+        super().__init__(f"State{zlib.crc32(str(list(members)).encode())}")
 
     @property
     def key(self) -> tuple[Any, ...]:

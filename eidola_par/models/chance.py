@@ -5,7 +5,7 @@ import math
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.state import State
 from eidola_par.models.records import NONE
-from eidola_par.models.switch import mix
+from eidola_par.models.wire import mix
 from eidola_par.workload.isa import Family
 
 _LONGEST_PS = 2e18  # past any time limit, and short of wrapping

@@ -4,7 +4,7 @@ from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.pools import give, take
 from eidola_par.engine.state import Record, State
 from eidola_par.models.records import NONE
-from eidola_par.models.switch import mix
+from eidola_par.models.wire import mix
 
 
 @inlined
@@ -12,18 +12,24 @@ def _bucket(s: State, gpu_row: int, flag: int) -> int:
     return mix(gpu_row + (flag >> 32), flag) & (len(s.flag_buckets) - 1)
 
 
-@compiled
-def find(s: State, gpu_row: int, flag: int) -> Record:
-    bucket = _bucket(s, gpu_row, int(flag))
-    row = s.flag_buckets[bucket]
+@inlined
+def locate(s: State, gpu_row: int, flag: int) -> int:
+    row = s.flag_buckets[_bucket(s, gpu_row, int(flag))]
     while row != NONE and (s.flags[row]["flag"] != flag or s.flags[row]["gpu"] != gpu_row):
         row = s.flags[row]["next"]
+    return row
+
+
+@compiled
+def find(s: State, gpu_row: int, flag: int) -> Record:
+    row = locate(s, gpu_row, flag)
     if row == NONE:
+        bucket = _bucket(s, gpu_row, int(flag))
         row = take(s, s.free_flags)
         entry = s.flags[row]
         entry["gpu"], entry["flag"], entry["next"] = gpu_row, flag, s.flag_buckets[bucket]
         entry["count"], entry["first_waiter"], entry["woken_ps"] = 0, NONE, 0
-        entry["ended"] = entry["passed_bytes"] = 0
+        entry["ended"] = entry["tail_ps"] = entry["passed_bytes"] = 0
         s.flag_buckets[bucket] = row
     return s.flags[row]
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from eidola_par.engine.pools import MARGIN, rows_in_use
 from eidola_par.engine.ranks import Ranks
-from eidola_par.models.meters import Log
+from eidola_par.models.meters import Log, blocks
+from eidola_par.models.records import JOB_TIMES, Kind, Mark
 from eidola_par.models.resolution import FINEST_INTERVAL_PS
 from eidola_par.models.setup import Share
 from eidola_par.results import layout
@@ -19,7 +20,14 @@ _TIMES = {"first_entry_ps": "MIN", "last_entry_ps": "MAX", "last_exit_ps": "MAX"
 _TALLIES = {
     "call_times": _TIMES,
     "step_times": _TIMES,
-    "run": {"end_ps": "MAX", "overran": "MAX", "unlogged": "MAX"},
+    "run": {
+        "end_ps": "MAX",
+        "overran": "MAX",
+        "unlogged": "MAX",
+        "rewire_ps": "MAX",
+        "admit_ps": "MAX",
+    },
+    "job_times": dict.fromkeys(JOB_TIMES.names or (), "MAX"),
     "calendar": {"events": "SUM"},
 }
 
@@ -63,8 +71,8 @@ def empty_logs(share: Share, store: RowStore, even_if_short: bool = False) -> No
 def _counters(share: Share) -> Iterator[tuple[str, slice, np.ndarray]]:
     """Each counter's table, its meters, and the ids that these belong to."""
     first = 0
-    for kind, ids in (("link", share.link_ids), ("gpu", share.gpu_ids)):
-        names = layout.COUNTERS[kind]
+    for kind, counters, ids in blocks(share.link_ids, share.gpu_ids, share.is_connected):
+        names = [counter.name.lower() for counter in counters]
         end = first + len(names) * len(ids)
         for offset, name in enumerate(names):
             yield f"counters/{kind}/{name}", slice(first + offset, end, len(names)), ids
@@ -103,6 +111,7 @@ def blocked_lanes(share: Share) -> np.ndarray:
     queues = (lanes["activity"] == Activity.DISPATCH) & (lanes["placed"] == 0)
     lanes = lanes[queues | ((lanes["needs"] > 0) & (lanes["activity"] != Activity.READ))]
     flags = s.flags[rows_in_use(s.free_flags)]
+    flags = flags[flags["flag"] < 1 << 31]
     counts = {(gpu, flag): count for gpu, flag, count in flags[["gpu", "flag", "count"]].tolist()}
     keys = lanes[["gpu", "label"]]
     rows = np.zeros(len(lanes), layout.BLOCKED)
@@ -114,3 +123,24 @@ def blocked_lanes(share: Share) -> np.ndarray:
     for name in ("workgroup", "activity", "needs", "since_ps"):
         rows[name] = lanes[name]
     return np.sort(rows)
+
+
+def stranded(share: Share) -> np.ndarray:
+    """The payload that this rank still holds, by source and target."""
+    s = share.state
+    unsent, queued = s.outgoing[rows_in_use(s.free_outgoing)], s.queued[rows_in_use(s.free_queued)]
+    queued = queued[queued["kind"] != Kind.LANDED]  # the ends of transfers that have arrived
+    rows = np.zeros(len(unsent) + len(queued), layout.STRANDED)
+    rows["gpu"] = np.r_[share.gpu_ids[unsent["gpu"]], queued["origin_id"]]
+    rows["peer"] = np.r_[unsent["target_id"], queued["target_id"]]
+    rows["bytes"] = np.r_[
+        unsent["left_bytes"] * ((unsent["marks"] & Mark.REQUEST) == 0), queued["packet_bytes"]
+    ]
+    return by_pair(rows)
+
+
+def by_pair(rows: np.ndarray) -> np.ndarray:
+    _, firsts, pair_of = np.unique(rows[["gpu", "peer"]], return_index=True, return_inverse=True)
+    pairs = rows[firsts]
+    pairs["bytes"] = np.bincount(pair_of, rows["bytes"], len(pairs))
+    return pairs

@@ -10,7 +10,7 @@ from eidola_par.workload.isa import MOST_IN_SWITCH
 
 
 @compiled
-def multicast(s: State, node: Record, train: Record) -> None:
+def multicast(s: State, node_row: int, train: Record) -> None:
     """The train's `flow` points to a list of GPUs. The last copy returns the credit."""
     members, left = int(train["flow"]) + 1, s.constants[train["flow"]] - 1
     for index in range(members, members + left + 1):
@@ -20,7 +20,7 @@ def multicast(s: State, node: Record, train: Record) -> None:
             s.new_train["target_id"] = s.constants[index]
             if left:
                 s.new_train["arrival_channel"] = REPLICA
-            switch.forward(s, node, s.new_train)
+            switch.forward(s, node_row, s.new_train)
 
 
 @compiled
@@ -33,17 +33,13 @@ def reduce(s: State, node_row: int, train: Record) -> None:
     )
     total["count"] += payload_bytes(train)
     total["ended"] += is_last
-    total["woken_ps"] = max(total["woken_ps"], train["time_ps"] + train["span_ps"])
-    due_bytes, packet_bytes = (
-        total["count"] // contributors,
-        s.ports[train["inlet"]]["payload_bytes"],
-    )
+    total["tail_ps"] = max(total["tail_ps"], train["time_ps"] + train["span_ps"])
+    due_bytes = total["count"] // contributors
+    packet_bytes = s.ports[train["inlet"]]["payload_bytes"]
     if total["ended"] == contributors:
         flags.forget(s, node_row, total["flag"])
-        size_bytes, train["span_ps"] = (
-            due_bytes - total["passed_bytes"],
-            total["woken_ps"] - train["time_ps"],
-        )
+        size_bytes = due_bytes - total["passed_bytes"]
+        train["span_ps"] = total["tail_ps"] - train["time_ps"]
     else:  # whole packets, about a train at a time; and never the last
         size_bytes = (due_bytes - total["passed_bytes"] - 1) // packet_bytes * packet_bytes
         if size_bytes < max(1, payload_bytes(train) - packet_bytes) or is_last:
@@ -55,4 +51,4 @@ def reduce(s: State, node_row: int, train: Record) -> None:
     train["packets"], train["packet_bytes"] = packets, min(size_bytes, packet_bytes)
     train["last_bytes"] = size_bytes - (packets - 1) * packet_bytes
     train["arrival_channel"], train["marks"] = REPLICA, train["marks"] & ~Mark.WHOLE.value
-    switch.forward(s, s.nodes[node_row], train)
+    switch.forward(s, node_row, train)

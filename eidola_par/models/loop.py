@@ -17,6 +17,7 @@ from eidola_par.models import (
     trains,
     waits,
 )
+from eidola_par.models.connected import arrivals, gates, senders
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind, Mark
 from eidola_par.results.layout import NO_CAUSE
 
@@ -60,19 +61,23 @@ def _handle(s: State, event: Record) -> None:
         s.run["overran"] = 1
     elif kind == Kind.TRAIN:
         event["arrival_channel"] = event["channel"]
-        node = s.nodes[s.ports[event["inlet"]]["node"]]
-        if node["id"] == event["target_id"]:
+        node_row = s.ports[event["inlet"]]["node"]
+        if s.nodes[node_row]["id"] == event["target_id"]:
             nic.receive(s, event)
         elif event["marks"] & Mark.MULTICAST:
-            inswitch.multicast(s, node, event)
+            inswitch.multicast(s, node_row, event)
         elif event["marks"] & Mark.REDUCE:
-            inswitch.reduce(s, s.ports[event["inlet"]]["node"], event)
+            inswitch.reduce(s, node_row, event)
         else:
-            switch.forward(s, node, event)
-    elif kind == Kind.CREDIT:
+            switch.forward(s, node_row, event)
+    elif kind == Kind.CREDIT or kind == Kind.PAUSE:
+        if kind == Kind.PAUSE:
+            gates.time_pause(s, event)
         port.receive_credit(s, event)
     elif kind == Kind.PORT_FREE:
         nic.take_turn(s, _gpu_of(s, event), int(event["sequence"]), event["time_ps"])
+    elif kind >= Kind.PACKET:
+        arrivals.handle(s, event)
     else:
         _handle_at_gpu(s, event)
 
@@ -92,6 +97,8 @@ def _handle_at_gpu(s: State, event: Record) -> None:
         nic.land(s, event)
     elif kind == Kind.START:
         lanes.spawn(s, gpu_row, int(event["row"]), NONE, now_ps)
+    elif kind == Kind.PACED:
+        senders.hear(s, gpu_row, event)
     elif kind == Kind.MEMORY:
         memory.end_accesses(s, gpu_row, now_ps)
     else:

@@ -5,6 +5,9 @@ grows. With a set one they are logged as ramps, joined wherever that changes no 
 """
 
 from enum import IntEnum
+from typing import Any
+
+import numpy as np
 
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import quotient
@@ -12,9 +15,11 @@ from eidola_par.engine.pools import MARGIN
 from eidola_par.engine.state import Column, Record, State, words
 from eidola_par.models.resolution import FINEST_INTERVAL_PS
 from eidola_par.results import ramps
-from eidola_par.results.layout import GpuCounter, LinkCounter
+from eidola_par.results.layout import GpuControl, GpuCounter, LinkControl, LinkCounter
 
 PER_LINK, PER_GPU = len(LinkCounter), len(GpuCounter)
+# These follow all the others, and only if a fabric is connected.
+CONTROLS_PER_LINK, CONTROLS_PER_GPU = len(LinkControl), len(GpuControl)
 
 METERING = words("meters", "bins", "doublings", "horizon_ps", "fixed_ps")
 OPEN_RAMP = words("start_ps", "end_ps", "amount", "piece_amount", "piece_ps")
@@ -29,6 +34,14 @@ class Log(IntEnum):
 
 
 _accrued = inlined(ramps.accrued)
+
+
+def blocks(
+    links: np.ndarray, gpus: np.ndarray, is_connected: bool
+) -> list[tuple[str, Any, np.ndarray]]:
+    """The meters in order: a kind of owner, its counters, and the owners."""
+    usual = [("link", LinkCounter, links), ("gpu", GpuCounter, gpus)]
+    return [*usual, *[("link", LinkControl, links), ("gpu", GpuControl, gpus)] * is_connected]
 
 
 @inlined
@@ -48,6 +61,21 @@ def charge_link(s: State, port: int, counter: int, start_ps: int, end_ps: int, a
 @compiled
 def charge_gpu(s: State, gpu: int, counter: int, start_ps: int, end_ps: int, amount: int) -> None:
     _charge(s, len(s.ports) * PER_LINK + gpu * PER_GPU + counter, start_ps, end_ps, amount)
+
+
+@compiled
+def charge_link_control(
+    s: State, port: int, counter: int, start_ps: int, end_ps: int, amount: int
+) -> None:
+    first = len(s.ports) * PER_LINK + len(s.gpus) * PER_GPU
+    _charge(s, first + port * CONTROLS_PER_LINK + counter, start_ps, end_ps, amount)
+
+
+@inlined
+def charge_gpu_control(
+    s: State, gpu: int, counter: int, start_ps: int, end_ps: int, amount: int
+) -> None:
+    charge_link_control(s, len(s.ports), gpu * CONTROLS_PER_GPU + counter, start_ps, end_ps, amount)
 
 
 @inlined

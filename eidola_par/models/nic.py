@@ -4,20 +4,21 @@ from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import quotient
 from eidola_par.engine.pools import give, take
 from eidola_par.engine.state import Record, State
-from eidola_par.models import causes, lanes, memory, trains, waits
+from eidola_par.models import causes, memory, trains, transfers, waits
+from eidola_par.models.connected import senders
 from eidola_par.models.meters import Log, charge_gpu, log_row
 from eidola_par.models.port import call_source, offer
-from eidola_par.models.records import NONE, Kind, Mark
-from eidola_par.models.switch import mix, route
+from eidola_par.models.records import NONE, Mark
+from eidola_par.models.switch import route
 from eidola_par.models.wire import (
-    clip_gap,
     duration_ps,
+    mix,
     packet_wire_bytes,
     payload_bytes,
     return_credit,
 )
 from eidola_par.results.layout import Effect, GpuCounter
-from eidola_par.workload.isa import NO_FLAG, Activity
+from eidola_par.workload.isa import NO_FLAG
 
 
 @compiled
@@ -68,70 +69,51 @@ def _new_transfer(
 @compiled
 def _send(s: State, gpu_row: int, lane_row: int, row: int, now_ps: int) -> None:
     transfer = s.outgoing[row]
-    port_row = route(s, s.nodes[gpu_row], transfer["target_id"], transfer["flow"])
+    port_row = route(s, gpu_row, transfer["target_id"], transfer["flow"])
     port = s.ports[port_row]
     transfer["lane"] = lane_row
+    if len(s.gates) and s.gates[port_row]["connects"]:
+        _count_unsent(s, lane_row)
+        senders.enqueue(s, gpu_row, row, port_row, now_ps)
+        return
     fits = transfer["left_bytes"] <= port["train_packets"] * port["payload_bytes"]
     if fits or transfer["marks"] & Mark.REQUEST:  # a request carries its size, and no payload
         transfer["marks"] |= Mark.WHOLE
     channel = transfer["flow"] % port["virtual_channels"]
     if transfer["marks"] & Mark.WHOLE and port["last_packets"] > 1:
-        train = _next_train(s, port, transfer, channel, now_ps)
+        train = transfers.next_train(s, port, transfer, channel, now_ps)
         if trains.can_slip(s, port_row, train, now_ps):
             trains.slip(s, port_row, train)
             give(s.free_outgoing, row)
             return
-    if lane_row != NONE:
-        s.lanes[lane_row]["unsent"] += 1
+    _count_unsent(s, lane_row)
     source_row = port_row * s.run["channels_per_port"] + channel
     source = s.sources[source_row]
-    _join_round(s, source, row)
+    transfers.join_round(s.outgoing, source, row)
     if not source["busy"]:
         source["busy"] = 1
         call_source(s, port_row, channel, now_ps)
 
 
 @inlined
-def _join_round(s: State, source: Record, row: int) -> None:
-    s.outgoing[row]["next"] = NONE
-    if source["first"] == NONE:
-        source["first"] = row
-    else:
-        s.outgoing[source["last"]]["next"] = row
-    source["last"] = row
-
-
-@inlined
-def _next_train(s: State, port: Record, transfer: Record, channel: int, now_ps: int) -> Record:
-    train = s.new_train
-    left_bytes = 0 if transfer["marks"] & Mark.REQUEST else transfer["left_bytes"]
-    size_bytes = min(left_bytes, port["train_packets"] * port["payload_bytes"])
-    packets = 1 if size_bytes <= port["payload_bytes"] else -(-size_bytes // port["payload_bytes"])
-    train["kind"], train["time_ps"], train["gap_ps"] = Kind.TRAIN, now_ps, 0
-    train["size_bytes"] = transfer["left_bytes"] - left_bytes  # a span of 0, or what is requested
-    train["packets"], train["packet_bytes"] = packets, min(size_bytes, port["payload_bytes"])
-    train["last_bytes"] = size_bytes - (packets - 1) * port["payload_bytes"]
-    train["origin_id"], train["target_id"] = s.gpus[port["node"]]["id"], transfer["target_id"]
-    train["flow"], train["serial"] = transfer["flow"], transfer["serial"]
-    train["flag"], train["channel"], train["arrival_channel"] = transfer["flag"], channel, NONE
-    train["marks"] = transfer["marks"] | (Mark.LAST.value if size_bytes == left_bytes else 0)
-    if size_bytes == left_bytes and transfer["due_ps"] > now_ps:
-        first_ps = duration_ps(port, packet_wire_bytes(port, train["packet_bytes"]), 0)
-        train["span_ps"] = max(0, transfer["due_ps"] - now_ps - first_ps)
-        train["gap_ps"] = clip_gap(train["span_ps"])
-    return train
+def _count_unsent(s: State, lane_row: int) -> None:
+    if lane_row != NONE:
+        s.lanes[lane_row]["unsent"] += 1
 
 
 @compiled
 def take_turn(s: State, gpu_row: int, order: int, now_ps: int) -> None:
     """The last train has left: the next transfer in the round sends one."""
     source_row = s.nodes[gpu_row]["first_port"] * s.run["channels_per_port"] + order
+    if len(s.gates) and s.gates[source_row // s.run["channels_per_port"]]["connects"]:
+        senders.take_turn(s, source_row, now_ps)
+        return
     source = s.sources[source_row]
     if source["serving"] != NONE:
         if s.outgoing[source["serving"]]["marks"] & Mark.LAST:
-            _retire(s, source["serving"], now_ps)
+            transfers.retire(s, source["serving"], now_ps)
         else:
-            _join_round(s, source, source["serving"])
+            transfers.join_round(s.outgoing, source, source["serving"])
     source["serving"] = source["first"]
     if source["serving"] == NONE:
         source["busy"] = 0
@@ -139,7 +121,7 @@ def take_turn(s: State, gpu_row: int, order: int, now_ps: int) -> None:
     transfer = s.outgoing[source["serving"]]
     source["first"] = transfer["next"]
     port_row, channel = divmod(source_row, s.run["channels_per_port"])
-    train = _next_train(s, s.ports[port_row], transfer, channel, now_ps)
+    train = transfers.next_train(s, s.ports[port_row], transfer, channel, now_ps)
     transfer["left_bytes"] -= payload_bytes(train)
     transfer["marks"] = train["marks"]
     train["inlet"] = port_row  # a snapshot finds a queued train's node by this
@@ -147,23 +129,15 @@ def take_turn(s: State, gpu_row: int, order: int, now_ps: int) -> None:
 
 
 @inlined
-def _retire(s: State, row: int, now_ps: int) -> None:
-    lane_row = s.outgoing[row]["lane"]
-    give(s.free_outgoing, row)
-    if lane_row != NONE:
-        lane = s.lanes[lane_row]
-        lane["unsent"] -= 1
-        if lane["unsent"] == 0 and lane["activity"] == Activity.DRAIN:
-            cause = causes.cause_id(s.gpus[lane["gpu"]]["id"], s.outgoing[row]["serial"])
-            causes.release(s.threads[lane_row], cause, now_ps)
-            lanes.wake(s, lane_row, now_ps)
+def receive(s: State, train: Record) -> None:
+    if s.ports[train["inlet"]]["input_bytes"]:
+        return_credit(s, train, train["time_ps"])
+    absorb(s, train)
 
 
 @compiled
-def receive(s: State, train: Record) -> None:
+def absorb(s: State, train: Record) -> None:
     port, now_ps = s.ports[train["inlet"]], train["time_ps"]
-    if port["input_bytes"]:
-        return_credit(s, train, now_ps)
     tail_ps = now_ps + (0 if train["marks"] & Mark.REQUEST else train["span_ps"])
     began_ps = now_ps - duration_ps(port, packet_wire_bytes(port, train["packet_bytes"]), 0)
     counter = GpuCounter.READ_BYTES if train["marks"] & Mark.REPLY else GpuCounter.RECEIVED_BYTES

@@ -10,6 +10,7 @@ from eidola_par.engine.machine import copy_record, prefetch
 from eidola_par.engine.pools import BURST, give, take
 from eidola_par.engine.state import Record, State
 from eidola_par.models import trains
+from eidola_par.models.connected import gates
 from eidola_par.models.meters import charge_link
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Inlet, Kind
 from eidola_par.models.wire import (
@@ -97,6 +98,8 @@ def _transmit(s: State, port_row: int, train: Record, now_ps: int) -> None:
     if now_ps > start_ps:
         charge_link(s, port_row, LinkCounter.STALL_PS, start_ps, now_ps, now_ps - start_ps)
         start_ps, fraction = now_ps, 0
+    if train["kind"] != Kind.TRAIN:
+        gates.set_rate(s, port_row, start_ps)
     size_bytes = packet_wire_bytes(port, train["packet_bytes"])
     done_ps = first_done_ps = start_ps + duration_ps(port, size_bytes, fraction)
     if train["packets"] == 1 and port["last_packets"] == 1:
@@ -110,4 +113,7 @@ def _transmit(s: State, port_row: int, train: Record, now_ps: int) -> None:
         done_ps = trains.occupy(s, port_row, train, start_ps, fraction)
     if train["arrival_channel"] == NONE:
         call_source(s, port_row, train["channel"], port["free_ps"])
-    depart(s, port_row, train, start_ps, first_done_ps, done_ps)
+    if train["kind"] == Kind.TRAIN:
+        depart(s, port_row, train, start_ps, first_done_ps, done_ps)
+    else:
+        gates.send(s, port_row, train, now_ps, start_ps, done_ps)

@@ -1,6 +1,6 @@
 """The records that the models keep. Rows are numbered within a rank unless a name says `id`."""
 
-from enum import IntEnum
+from enum import IntEnum, unique
 
 import numpy as np
 
@@ -13,6 +13,7 @@ FRACTION_BITS = 32  # of a picosecond, in rates and in the time at which a port 
 UNLIMITED_BYTES = 1 << 62
 
 
+@unique
 class Kind(IntEnum):
     TRAIN = 0  # its first packet is ready at the next node
     CREDIT = 1
@@ -23,6 +24,15 @@ class Kind(IntEnum):
     LANE = 6
     START = 7
     MEMORY = 8  # an access may have ended
+    PACED = 9  # a connection may send again
+    PAUSE = 10  # or its end
+    PACKET = 11  # a numbered one
+    RESENT = 12  # the same, until it has left its GPU
+    TRIMMED = 13  # its header, on the way to its target
+    LOST = 14  # and on the way back
+    ACK = 15
+    SLOW_DOWN = 16
+    CATCH_UP = 17  # more transfers of a connection may end
 
 
 class Mark(IntEnum):
@@ -80,7 +90,7 @@ def _event() -> np.dtype:
     )
     fields = {name: field[:2] for name, field in (train.fields or {}).items()}
     # Other kinds reuse room that only trains need, so that an event is one cache line.
-    fields |= {"size_bytes": fields["span_ps"], "row": fields["serial"]}
+    fields |= {"size_bytes": fields["span_ps"], "row": fields["serial"], "number": fields["gap_ps"]}
     formats, offsets = zip(*fields.values(), strict=True)
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets}, align=True)
 
@@ -106,11 +116,13 @@ LAST_TRAIN = words(
     "start_ps", "end_ps", "payload_bytes", "busy_ps", "stall_ps", "backlog_ps", "slip_free_ps"
 )
 
-NODE = words("id", "first_rule", "last_rule", "salt", "cuts", "by_slot", "first_port", "end_port")
+NODE = words(
+    "id", "first_rule", "last_rule", "salt", "cuts", "spray_step", "first_port", "end_port"
+)
 GPU = words(
     "id", "unit", "sequence", "serial", "draws", "first_slowdown", "end_slowdown",
     "free_shares", "first_queued", "last_queued", "monitored", "end_ps", "end_cause",
-    "taken", "taken_ps", "lost_ps",
+    "taken", "taken_ps", "lost_ps", "connections",
 )  # fmt: skip
 MEMORY = np.dtype(
     [(name, "f8") for name in ("byte_ps", "served_bytes", "inbound_bytes", "lost_ps")]
@@ -129,18 +141,11 @@ TRANSFER = words(
     "gpu", "next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane", "due_ps"
 )
 
+# Also a sum in a switch, a connection's entry, or a packet that came early.
 FLAG = words(
-    "gpu",
-    "flag",
-    "next",
-    "count",
-    "first_waiter",
-    "last_waiter",
-    "woken_ps",
-    "cause",
-    "ended",
-    "passed_bytes",
-)
+    "gpu", "flag", "next", "count", "first_waiter", "last_waiter", "woken_ps", "cause",
+    "ended", "passed_bytes", "tail_ps", "sender", "receiver", "held",
+)  # fmt: skip
 LANE = words(
     "alive", "gpu", "order", "pc", "parent", "children", "unsent", "name", "quiet",
     "activity", "label", "since_ps", "needs", "wakes_at", "next_waiter",
@@ -152,9 +157,23 @@ THREAD = words("cause", "released_ps", "compute_ps", "host_ps")
 # Of a step, or of a call of a collective.
 CALL_TIMES = words("first_entry_ps", "last_entry_ps", "last_exit_ps", "exits")
 
+# Each is 0 until it is known.
+JOB_TIMES = words("start_ps", "freed_ps", "alone_end_ps")
+
 RUN = words(
     "channels_per_port", "edge_ps", "limit_ps", "jitter", "line_bytes", "memory_latency_ps",
     "poll_ps", "longest_poll_ps", "wake_ps", "wakes_one", "wakes_on_write", "monitor_capacity",
     "log_poll_ps", "overran", "unlogged", "logs_causes", "matrix_rows", "gpus_a_row",
-    "end_ps", "settled", "reach_ps",
+    "end_ps", "settled", "reach_ps", "is_layered", "rewire_ps", "admit_ps",
 )  # fmt: skip
+
+
+def byte_times(bytes_per_s: np.ndarray) -> dict[str, np.ndarray]:
+    """Rounded up, so that a time that is really whole comes out whole."""
+    rates, rate_of = np.unique(bytes_per_s, return_inverse=True)
+    fixed = np.array([-(-(10**12 << FRACTION_BITS) // rate) for rate in rates.tolist()], np.int64)
+    return dict(
+        zip(
+            ("byte_ps", "byte_fraction"), np.divmod(fixed[rate_of], 1 << FRACTION_BITS), strict=True
+        )
+    )

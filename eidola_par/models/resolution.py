@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eidola_par.config.settings import Settings
+from eidola_par.errors import SettingError
 from eidola_par.results.layout import MOST_MATRIX_ROWS
 from eidola_par.topology.graph import Topology
 from eidola_par.topology.routes import wire_bytes
@@ -13,7 +14,7 @@ from eidola_par.workload.load import Load
 FINEST_INTERVAL_PS = 1000  # an automatic interval is this times a power of two
 MOST_LOGGED_MESSAGES = 25_000_000  # for the critical path: 2 GB of scratch space
 
-_CHEAP_PACKET_HOPS = 30e6  # a few seconds
+CHEAP_PACKET_HOPS = 30e6  # a few seconds
 _AFFORDABLE_TRAIN_HOPS, _AFFORDABLE_STEADY_HOPS = 30e6, 3e6
 _SHORTEST_TRAIN = 16
 _FEWEST_TRAINS_IF_CONTENDED = 32  # to a transfer; fewer misjudge how it shares its links
@@ -35,19 +36,26 @@ class Resolution:
 
 
 def choose_resolution(
-    settings: Settings, topology: Topology, load: Load, overlaps: bool
+    settings: Settings, topology: Topology, load: Load, overlaps: bool, cheap_hops: float
 ) -> Resolution:
     interval, fidelity = settings.output.interval, settings.simulation.fidelity
-    if fidelity == "auto":
-        exact = interval == "1cycle" or load.hops(1) <= _CHEAP_PACKET_HOPS
-        fidelity = "packet" if exact else "train"
     links = topology.links
+    has_trains = topology.protocols["connects"][topology.link_protocols()] == 0
+    if not has_trains.any() and len(links):
+        if fidelity == "train":
+            cause = "this fabric reorders, pauses or loses packets, so it cannot carry trains"
+            raise SettingError(cause, "simulation", "fidelity")
+        fidelity = "packet"
+    if fidelity == "auto":
+        exact = interval == "1cycle" or load.hops(1) <= cheap_hops
+        fidelity = "packet" if exact else "train"
     train_packets = np.ones(len(links), np.int64)
     if fidelity == "train":
-        train_packets *= settings.simulation.train_packets or _train_packets(links, load, overlaps)
+        own = load.starting_on(has_trains)
+        train_packets *= settings.simulation.train_packets or _train_packets(links, own, overlaps)
         packet_bytes = wire_bytes(links, links["payload_bytes"].max(initial=1)).max(initial=1)
-        train_packets = train_packets.clip(1, max(1, _LONGEST_TRAIN_BYTES // packet_bytes))
-
+        longest = max(1, _LONGEST_TRAIN_BYTES // packet_bytes)
+        train_packets = train_packets.clip(1, np.where(has_trains, longest, 1))
     bins = 2 * int(
         np.clip(_BINS_IN_ALL // (len(links) + topology.gpus), _FEWEST_BINS, _MOST_BINS) // 2
     )

@@ -8,8 +8,10 @@ import numpy as np
 from eidola_par.config.settings import Settings
 from eidola_par.engine import calendar
 from eidola_par.engine.pools import MARGIN, free_stack, replenish
-from eidola_par.engine.state import Record, State, record, words, zeros
+from eidola_par.engine.state import Record, State, record, table, words, zeros
 from eidola_par.models import meters, records
+from eidola_par.models.connected import setup as connected
+from eidola_par.models.connected.records import RECEIVER, SENDER
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Inlet, Kind
 from eidola_par.models.resolution import FINEST_INTERVAL_PS, Resolution
 from eidola_par.results import layout
@@ -20,10 +22,13 @@ from eidola_par.workload.isa import REGISTERS, SHARES_PER_UNIT
 from eidola_par.workload.program import Program
 
 _LOG_ROWS = 1 << 17
+_PROGRAM_TABLES = ("instructions", "routines", "constants", "distributions", "samples")
 _POOL_ROWS = 4 * MARGIN
 POOLS = {
     "free_queued": {"queued": (records.EVENT, 1), "queue_places": (records.QUEUE_PLACE, 1)},
     "free_outgoing": {"outgoing": (records.TRANSFER, 1)},
+    "free_senders": {"senders": (SENDER, 1)},
+    "free_receivers": {"receivers": (RECEIVER, 1)},
     "free_flags": {"flags": (records.FLAG, 1)},
     "free_accesses": {"accesses": (records.ACCESS, 1), "access_trains": (records.EVENT, 1)},
     "free_lanes": {
@@ -44,6 +49,7 @@ class Share:
     gpu_ids: np.ndarray
     node_ids: np.ndarray
     inlet_nodes: np.ndarray
+    is_connected: bool
 
     def grow_pools(self) -> None:
         for stack, arrays in POOLS.items():
@@ -82,30 +88,46 @@ def build_share(
     inlet_nodes = np.r_[links["source"][where.link_ids], where.gpu_ids.repeat(INLETS_PER_GPU)]
     width_ps = min(partition.least_delay_ps or calendar.NEVER_PS, calendar.WIDEST_BUCKET_PS)
     channels_per_port = int((links["virtual_channels"] * links["levels"]).max(initial=1))
+    is_connected = bool(topology.protocols["connects"].any())
     state = State(
         **calendar.allocate(
             records.EVENT, where.unit[inlet_nodes], width_ps, len(partition.neighbours[rank])
         ),
-        run=_parameters(settings, program, resolution, channels_per_port),
+        run=_parameters(settings, topology, program, resolution, channels_per_port),
         **_ports(topology, where, resolution, channels_per_port),
         **_routes(topology, where, settings.seed),
-        **_eidolons(settings, program, where),
-        **_meters(where, resolution),
+        **_eidolons(settings, program, where, is_connected),
+        **_meters(where, resolution, is_connected),
         **{name: zeros(_POOL_ROWS * n, dtype) for arrays in POOLS.values()
            for name, (dtype, n) in arrays.items()},
         **{stack: free_stack(_POOL_ROWS) for stack in POOLS},
     )  # fmt: skip
-    roots = program.roots[partition.owner[program.roots[:, 0]] == rank]
-    state.inbox = starts = zeros(max(len(roots), MARGIN), records.EVENT)
-    starts["inlet"][: len(roots)] = where.first_inlet[roots[:, 0]] + Inlet.OUTSIDE
-    starts["sequence"][: len(roots)] = starts["row"][: len(roots)] = roots[:, 1]
-    starts["kind"], state.calendar["inbox_count"] = Kind.START, len(roots)
-    return Share(state, where.link_ids, where.gpu_ids, where.node_ids, inlet_nodes)
+    share = Share(state, where.link_ids, where.gpu_ids, where.node_ids, inlet_nodes, is_connected)
+    start_lanes(
+        share, program.roots_of(*(n for n, job in enumerate(program.jobs) if not job.is_queued)), 0
+    )
+    return share
+
+
+def start_lanes(share: Share, roots: np.ndarray, time_ps: int) -> None:
+    s, (gpus, routines, _) = share.state, roots[np.isin(roots[:, 0], share.gpu_ids)].T
+    inlets = s.addresses["inlet"][gpus]
+    calendar.add_events(s, table(
+        records.EVENT, len(gpus), kind=Kind.START, time_ps=time_ps, inlet=inlets,
+        sequence=routines, row=routines,
+    ))  # fmt: skip
+
+
+def load_program(s: State, program: Program) -> None:
+    """In place of one that it begins with."""
+    for name in _PROGRAM_TABLES:
+        setattr(s, name, getattr(program, name))
 
 
 def _parameters(
-    settings: Settings, program: Program, resolution: Resolution, channels_per_port: int
-) -> Record:
+    settings: Settings, topology: Topology, program: Program, resolution: Resolution,
+    channels_per_port: int,
+) -> Record:  # fmt: skip
     gpu = settings.system.gpu
     sync, spins = gpu.sync, gpu.sync.mode != "monitor"
 
@@ -123,14 +145,8 @@ def _parameters(
         monitor_capacity=min(sync.capacity or calendar.NEVER_PS, calendar.NEVER_PS),
         log_poll_ps=sync.log_poll_ps, logs_causes=resolution.finds_critical_path,
         matrix_rows=resolution.matrix_rows, gpus_a_row=resolution.gpus_a_row,
+        is_layered=not np.array_equal(topology.slots, [np.arange(topology.gpus)]),
     )  # fmt: skip
-
-
-def _table(dtype: np.dtype, rows: int, **columns: Any) -> np.ndarray:
-    table = zeros(rows, dtype)
-    for name, column in columns.items():
-        table[name] = column
-    return table
 
 
 def _ports(
@@ -138,13 +154,9 @@ def _ports(
 ) -> dict[str, Any]:
     links = topology.links[where.link_ids]
     peers = topology.nodes[links["target"]]
-    rates, rate_of = np.unique(links["bytes_per_s"], return_inverse=True)
-    # Rounded up, so that a time that is really whole comes out whole.
-    fixed = np.array([-(-(10**12 << records.FRACTION_BITS) // r) for r in rates.tolist()], np.int64)
-    byte_ps, byte_fraction = np.divmod(fixed[rate_of], 1 << records.FRACTION_BITS)
     output_bytes = links["buffer_bytes"] // links["virtual_channels"]
-    ports = _table(
-        records.PORT, len(links), byte_ps=byte_ps, byte_fraction=byte_fraction,
+    ports = table(
+        records.PORT, len(links), **records.byte_times(links["bytes_per_s"]),
         delay_ps=links["latency_ps"] + peers["latency_ps"], peer_cuts=peers["cut_through"],
         peer_unit=where.unit[links["target"]], peer_inlet=where.port_row[links["reverse"]],
         node=where.node_row[links["source"]], sized_payload_bytes=NONE, last_packets=1,
@@ -156,11 +168,13 @@ def _ports(
     )  # fmt: skip
     credit = np.where(output_bytes, output_bytes, records.UNLIMITED_BYTES).repeat(channels_per_port)
     sources = int((links["source"] < topology.gpus).sum()) * channels_per_port
+    channels = table(records.CHANNEL, len(credit), credit_bytes=credit, first=NONE)
     return {
         "ports": ports,
-        "channels": _table(records.CHANNEL, len(credit), credit_bytes=credit, first=NONE),
+        "channels": channels,
+        **connected.gates(topology, where.link_ids, channels, channels_per_port),
         "last_trains": zeros(len(ports), records.LAST_TRAIN),
-        "sources": _table(records.SOURCE, sources, first=NONE, serving=NONE),
+        "sources": table(records.SOURCE, sources, first=NONE, serving=NONE),
         "new_train": record(records.EVENT),
     }
 
@@ -176,61 +190,63 @@ def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]
     ]
     rules["choice"] = starts
     port_nodes = topology.links["source"][where.link_ids]
-    nodes = _table(
+    nodes = table(
         records.NODE, len(ids), id=ids, salt=node_salts(seed, ids),
         first_rule=np.searchsorted(rules["node"], ids),
         last_rule=np.searchsorted(rules["node"], ids, "right") - 1,
         first_port=np.searchsorted(port_nodes, ids), end_port=np.searchsorted(port_nodes, ids, "right"),
-        by_slot=topology.nodes["by_slot"][ids],
-        cuts=topology.nodes["cut_through"][ids],
+        cuts=topology.nodes["cut_through"][ids], spray_step=connected.spray_steps(topology, ids),
     )  # fmt: skip
     return {
         "nodes": nodes,
-        "slots": topology.slots,
+        "views": topology.views[ids],
+        "gpu_fabrics": topology.views["fabric"][: topology.gpus].copy(),
+        "slots": topology.slots.ravel(),
         "rules": rules,
         "choices": where.port_row[own_choices].astype(np.int32),
     }
 
 
-def _eidolons(settings: Settings, program: Program, where: _Addressing) -> dict[str, Any]:
+def _eidolons(
+    settings: Settings, program: Program, where: _Addressing, is_connected: bool
+) -> dict[str, Any]:
     ids, inlets = where.gpu_ids, where.first_inlet
     expected_flags = 64 * len(ids) + len(program.constants) // 4 + len(program.flags)
+    expected_flags += is_connected * (64 * len(ids) + 2 * len(program.traffic))
     gpu, slowed = settings.system.gpu, program.slowdowns["gpu"]
     byte_ps = 1e12 / gpu.memory.bytes_per_s if gpu.memory.bytes_per_s else 0.0
     return {
-        "gpus": _table(
+        "gpus": table(
             records.GPU, len(ids), id=ids, unit=where.unit[ids], first_queued=NONE, end_cause=layout.NO_CAUSE,
             free_shares=(gpu.compute_units or 0) * SHARES_PER_UNIT,
             first_slowdown=np.searchsorted(slowed, ids),
             end_slowdown=np.searchsorted(slowed, ids, "right"),
         ),
-        "memories": _table(
+        "memories": table(
             records.MEMORY, len(ids), byte_ps=byte_ps * program.detailed[ids], first=NONE,
             timer_ps=calendar.NEVER_PS,
         ),
         "idle_memory_byte_ps": np.array([byte_ps]),
-        "distributions": program.distributions,
-        "samples": program.samples,
+        **{name: getattr(program, name) for name in _PROGRAM_TABLES},
+        "job_times": zeros(len(program.jobs), records.JOB_TIMES),
         "slowdowns": program.slowdowns,
-        "step_times": _table(
+        "step_times": table(
             records.CALL_TIMES, len(settings.workload), first_entry_ps=calendar.NEVER_PS
         ),
-        "addresses": _table(
+        "addresses": table(
             records.ADDRESS, len(inlets), unit=where.unit[: len(inlets)],
             inlet=inlets + Inlet.OUTSIDE,
         ),
-        "instructions": program.instructions,
-        "routines": program.routines,
-        "constants": program.constants,
-        "call_times": _table(
+        "call_times": table(
             records.CALL_TIMES, len(program.calls), first_entry_ps=calendar.NEVER_PS
         ),
         "flag_buckets": np.full(1 << min(expected_flags.bit_length(), 24), NONE, np.int64),
     }  # fmt: skip
 
 
-def _meters(where: _Addressing, resolution: Resolution) -> dict[str, Any]:
-    count = len(where.link_ids) * meters.PER_LINK + len(where.gpu_ids) * meters.PER_GPU
+def _meters(where: _Addressing, resolution: Resolution, is_connected: bool) -> dict[str, Any]:
+    blocks = meters.blocks(where.link_ids, where.gpu_ids, is_connected)
+    count = sum(len(names) * len(ids) for _, names, ids in blocks)
     bins = 0 if resolution.fixed_interval_ps else resolution.bins
     return {
         "metering": record(

@@ -19,7 +19,11 @@ from eidola_par.workload.isa import REGISTERS
 
 Snapshot = dict[str, np.ndarray]  # for each table its rows, and under `NAME.owner` their nodes
 
-_FROM_PARTITION = {"ports": ("peer_unit", "peer_inlet", "node"), "gpus": ("unit",)}
+_FROM_PARTITION = {
+    "ports": ("peer_unit", "peer_inlet", "node"),
+    "gpus": ("unit",),
+    "gates": ("first_state", "end_state"),
+}
 _REFERENCES = {
     "channels": {"first": "queued", "last": "queued"},
     "queue_places": {"next": "queued"},
@@ -27,7 +31,12 @@ _REFERENCES = {
     "sources": {"first": "outgoing", "last": "outgoing", "serving": "outgoing"},
     "outgoing": {"gpu": "gpus", "next": "outgoing", "lane": "lanes"},
     "lanes": {"gpu": "gpus", "parent": "lanes", "next_waiter": "lanes"},
-    "flags": {"gpu": "nodes", "first_waiter": "lanes", "last_waiter": "lanes"},
+    "flags": {"gpu": "nodes", "first_waiter": "lanes", "last_waiter": "lanes"}
+    | {"sender": "senders", "receiver": "receivers", "held": "queued"},
+    "rounds": {"first": "senders", "last": "senders", "serving": "outgoing"},
+    "senders": {"gpu": "gpus", "next": "senders", "first": "outgoing", "last": "outgoing"}
+    | {"first_lost": "queued", "last_lost": "queued"},
+    "receivers": {"gpu": "gpus"},
     "gpus": {"first_queued": "lanes", "last_queued": "lanes"},
     "memories": {"first": "accesses"},
     "accesses": {"gpu": "gpus", "lane": "lanes", "left": "accesses", "right": "accesses"},
@@ -48,10 +57,17 @@ def _fixed_owners(share: Share) -> dict[str, np.ndarray]:
     s, gpus = share.state, share.gpu_ids
     ports = share.inlet_nodes[: len(s.ports)]
     channels = ports.repeat(s.run["channels_per_port"])
-    meter_owners = np.r_[ports.repeat(meters.PER_LINK), gpus.repeat(meters.PER_GPU)]
+    meter_owners = np.concatenate(
+        [
+            own.repeat(len(counters))
+            for _, counters, own in meters.blocks(ports, gpus, share.is_connected)
+        ]
+    )
     return {
         "ports": ports, "last_trains": ports, "channels": channels,
         "sources": channels[: len(s.sources)], "gpus": gpus, "memories": gpus,
+        "gates": ports[: len(s.gates)], "pauses": channels[: len(s.pauses)],
+        "rounds": channels[: len(s.rounds)],
         "open_ramps" if s.metering["fixed_ps"] else "bins": meter_owners,
     }  # fmt: skip
 

@@ -4,17 +4,20 @@ from eidola_par.engine.jit import inlined
 from eidola_par.engine.state import Record, State
 from eidola_par.models import trains
 from eidola_par.models.port import offer
-from eidola_par.models.wire import duration_ps, retime
+from eidola_par.models.wire import duration_ps, mix, retime
 from eidola_par.topology import routes
 
-mix = inlined(routes.mix)
-_choice_of = inlined(routes.choice_of)
+choice_of = inlined(routes.choice_of)
+layer_of = inlined(routes.layer_of)
 
 
 @inlined
-def route(s: State, node: Record, target_id: int, flow: int) -> int:
-    """The port by which a flow leaves a node."""
-    address = s.slots[target_id] if node["by_slot"] else target_id
+def address_in(s: State, layer: int, gpu_id: int) -> int:
+    return layer * routes.LAYER + s.slots[layer * len(s.gpu_fabrics) + gpu_id]
+
+
+@inlined
+def rule_for(s: State, node: Record, address: int) -> int:
     low, high = node["first_rule"], node["last_rule"]
     while low < high:
         middle = (low + high + 1) >> 1
@@ -22,21 +25,44 @@ def route(s: State, node: Record, target_id: int, flow: int) -> int:
             low = middle
         else:
             high = middle - 1
-    return int(s.choices[_choice_of(s.rules[low], address, mix(int(flow), node["salt"]))])
+    return low
 
 
 @inlined
-def forward(s: State, node: Record, train: Record) -> None:
-    now_ps, inlet = train["time_ps"], s.ports[train["inlet"]]
-    port_row = route(s, node, train["target_id"], train["flow"])
-    port = s.ports[port_row]
+def route(s: State, node_row: int, target_id: int, flow: int) -> int:
+    """The port by which a flow leaves a node."""
+    node = s.nodes[node_row]
+    address, draw = int(target_id), mix(int(flow), node["salt"])
+    if s.run["is_layered"]:
+        view = s.views[node_row]
+        address = address_in(
+            s, layer_of(view, s.gpu_fabrics[address] != view["fabric"], draw), address
+        )
+    return int(s.choices[choice_of(s.rules[rule_for(s, node, address)], address, draw)])
+
+
+@inlined
+def climb(inlet: Record, port: Record, train: Record) -> None:
     if inlet["rises"] & port["rises"]:  # it fell to here, and rises again
         train["channel"] += port["virtual_channels"]
-    if node["cuts"]:  # a faster port must not run out of bits in the middle of a packet
+
+
+@inlined
+def wait_for_bits(node: Record, inlet: Record, port: Record, train: Record) -> None:
+    """With cut-through, a faster port must not run out of bits in the middle of a packet."""
+    if node["cuts"]:
         first_bytes, last_bytes = int(train["packet_bytes"]), int(train["last_bytes"])
         first_ps = duration_ps(inlet, first_bytes, 0) - duration_ps(port, first_bytes, 0)
         last_ps = duration_ps(inlet, last_bytes, 0) - duration_ps(port, last_bytes, 0)
         retime(train, max(first_ps, 0), max(last_ps, 0))
+
+
+@inlined
+def forward(s: State, node_row: int, train: Record) -> None:
+    now_ps, inlet = train["time_ps"], s.ports[train["inlet"]]
+    port_row = route(s, node_row, train["target_id"], train["flow"])
+    climb(inlet, s.ports[port_row], train)
+    wait_for_bits(s.nodes[node_row], inlet, s.ports[port_row], train)
     if trains.can_slip(s, port_row, train, now_ps):
         trains.slip(s, port_row, train)
     else:

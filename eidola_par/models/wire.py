@@ -11,6 +11,7 @@ from eidola_par.topology import routes
 FRACTION_MASK = (1 << FRACTION_BITS) - 1
 
 _wire_bytes = compiled(routes.wire_bytes)
+mix = inlined(routes.mix)
 
 
 @inlined
@@ -73,21 +74,25 @@ def return_credit(s: State, train: Record, freed_ps: int) -> None:
 
 
 @inlined
+def charge_sent(s: State, port: Record, train: Record, start_ps: int, done_ps: int) -> None:
+    sent = GpuCounter.SERVED_BYTES if train["marks"] & Mark.REPLY else GpuCounter.WRITTEN_BYTES
+    charge_gpu(s, port["node"], sent, start_ps, done_ps, payload_bytes(train))
+
+
+@inlined
 def depart(
     s: State, port_row: int, train: Record, start_ps: int, first_done_ps: int, done_ps: int
 ) -> None:
     """Sends a train whose times on this port are settled."""
     port = s.ports[port_row]
     size_bytes = train_wire_bytes(port, train)
-    s.channels[port_row * s.run["channels_per_port"] + train["channel"]]["credit_bytes"] -= (
-        size_bytes
-    )
+    channel = s.channels[port_row * s.run["channels_per_port"] + train["channel"]]
+    channel["credit_bytes"] -= size_bytes
     port["wire_bytes"] += size_bytes
     if train["packet_bytes"]:
         port["packets"] += train["packets"]
     if train["arrival_channel"] == NONE:
-        sent = GpuCounter.SERVED_BYTES if train["marks"] & Mark.REPLY else GpuCounter.WRITTEN_BYTES
-        charge_gpu(s, port["node"], sent, start_ps, done_ps, payload_bytes(train))
+        charge_sent(s, port, train, start_ps, done_ps)
     else:
         if train["arrival_channel"] != REPLICA:
             return_credit(s, train, first_done_ps)

@@ -40,7 +40,7 @@ def render_report(results: list[Result]) -> str:
     compared = len(results) > 1
     return template.render(
         runs=[_about(result) for result in results], sections=sections, compared=compared,
-        changes=differences(*results) if compared else [],
+        job_header=text.JOB_HEADER, changes=differences(*results) if compared else [],
         comparison=_image(comparison(*results)) if compared else None,
     )  # fmt: skip
 
@@ -67,6 +67,8 @@ def _about(result: Result) -> dict[str, Any]:
         "name": result.path.name,
         "headline": text.headline(summary),
         "blocked_text": text.blocked_text(summary) if summary["status"] == "deadlock" else [],
+        "fabric_text": text.fabric_text(summary),
+        "job_rows": text.job_rows(summary),
         "tiers": [(name, len(use), use.mean(), min(use.max(), 1)) for name, use in tiers],
         "kernels": _longest_kernels(result),
         "settings": settings[:_MOST_SETTINGS_CHARACTERS],

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eidola_par.report import fabric
 from eidola_par.report.findings import findings, path_summary
 from eidola_par.results.file import ResultFile
 from eidola_par.workload.isa import Activity
@@ -43,7 +44,10 @@ def summarise(result: ResultFile) -> dict[str, Any]:
         "collectives": _collectives(result),
         "traces": _traces(result),
         "busiest_links": _busiest_links(result, links),
+        **fabric.control(result),
+        "jobs": fabric.jobs(result),
         **_blocked(result),
+        **fabric.stranded(result),
         "calibration": run["calibration"],
         "notes": run["notes"],
         "wall": run["wall"],

@@ -9,6 +9,8 @@ from eidola_par.results.layout import PARTS
 _MOST_COLLECTIVES = 12
 _MOST_BLOCKED = 10
 _MOST_POINTS = 40
+_JOB_TIMES = ("submitted_us", "start_us", "end_us", "alone_us")
+JOB_HEADER = ("job", "GPUs", "submitted", "start", "end", "takes alone", "slowdown")
 _HEADLINES = {
     "complete": "Complete in",
     "deadlock": "DEADLOCK at",
@@ -57,8 +59,45 @@ def _beside(replayed_us: float, recorded_us: float | None) -> str:
     return f"{_time(recorded_us)} ({replayed_us / recorded_us - 1:+.1%})"
 
 
+def _stranded_text(summary: dict[str, Any]) -> list[str]:
+    if not summary["stranded"]:
+        return []
+    first = summary["stranded"][0]
+    return [
+        f"  GPU {summary['cut_off_gpu']} is cut off: {format_size(summary['stranded_bytes'])} cannot "
+        f"be delivered, such as from GPU {first['from']} to GPU {first['to']}.",
+        *(
+            f"  Link {link['from']} -> {link['to']} is down for good, since {_time(link['since_us'])}."
+            for link in summary["dead_links"][:_MOST_BLOCKED]
+        ),
+    ]
+
+
+def fabric_text(summary: dict[str, Any]) -> list[str]:
+    """What flow control, congestion control and the links' energy came to, if anything."""
+    parts = {
+        "pause_us": f"links were paused for {_time(summary['pause_us'])} in all",
+        "marked_packets": f"{counted(summary['marked_packets'], 'packet')} marked",
+        "rate_cuts": counted(summary["rate_cuts"], "rate cut"),
+        "lost_packets": f"{counted(summary['lost_packets'], 'packet')} lost",
+        "resent_bytes": f"{format_size(summary['resent_bytes'])} resent",
+        "energy_j": f"links used {summary['energy_j'] or 0:.4g} J",
+    }
+    said = [text for key, text in parts.items() if summary[key]]
+    return [f"Fabric: {'; '.join(said)}."] * bool(said)
+
+
+def job_rows(summary: dict[str, Any]) -> list[tuple[Any, ...]]:
+    return [
+        (job["name"], len(job["gpus"]) or "-",
+         *("-" if job[key] is None else _time(job[key]) for key in _JOB_TIMES),
+         f"{job['slowdown']:.2f}x" if job["slowdown"] else "-")
+        for job in summary["jobs"]
+    ]  # fmt: skip
+
+
 def blocked_text(summary: dict[str, Any]) -> list[str]:
-    lines = [
+    lines = _stranded_text(summary) + [
         f"  GPU {row['gpu']} has more waiters than slots: {counted(row['spinning'], 'work-group')} "
         f"spin in them, so work-group {row['workgroup']} cannot start. A monitor "
         "(sync.mode) would free them."
@@ -101,6 +140,9 @@ def summary_text(summary: dict[str, Any]) -> str:
         f"{counted(summary['flag_reads'], 'flag read')}"
         + (f", {counted(summary['data_reads'], 'data read')}." if summary["data_reads"] else ".")
     )
+    lines += fabric_text(summary)
+    if jobs := job_rows(summary):
+        lines += ["", *columns(JOB_HEADER, jobs)]
     if calls := sorted(summary["collectives"], key=lambda row: -row["time_us"] * row["count"]):
         recorded = "recorded" if any(row["recorded_us"] for row in calls) else ""
         lines += ["", *columns(

@@ -33,9 +33,21 @@ class GpuCounter(IntEnum):
     DATA_WRITES = 10
 
 
+class LinkControl(IntEnum):
+    PAUSE_PS = 0
+    MARKED_PACKETS = 1
+    LOST_PACKETS = 2
+
+
+class GpuControl(IntEnum):
+    RESENT_BYTES = 0
+    RATE_CUTS = 1
+    ALLOWED_BYTES = 2
+
+
 COUNTERS = {
-    "link": [counter.name.lower() for counter in LinkCounter],
-    "gpu": [counter.name.lower() for counter in GpuCounter],
+    "link": [counter.name.lower() for counter in (*LinkCounter, *LinkControl)],
+    "gpu": [counter.name.lower() for counter in (*GpuCounter, *GpuControl)],
 }
 
 # The first field of each is its key: the link or GPU that owns the row. Files are in key order.
@@ -49,6 +61,9 @@ BLOCKED = _words(
     "gpu", "lane", "workgroup", "activity", "flag", "has", "needs", "since_ps", "holds_slot"
 )
 
+STRANDED = _words("gpu", "peer", "bytes")
+JOB = _words("submitted_ps", "start_ps", "end_ps", "alone_end_ps")
+JOB_GPU = _words("job", "gpu")
 LOGS = {"spans": SPAN, "transfers": TRANSFER, "arrivals": ARRIVAL}
 
 PARTS = ("host", "compute", "serialisation", "propagation", "queueing", "synchronisation")

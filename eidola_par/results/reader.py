@@ -20,7 +20,7 @@ MOST_VALUES = 1 << 28
 
 
 def unit_of(name: str) -> str:
-    units = {"bytes_per_s": "B/s", "byte_ns": "B ns", "_ps": "ps", "bytes": "B"}
+    units = {"bytes_per_s": "B/s", "byte_ns": "B ns", "_ps": "ps", "_fj": "fJ/bit", "bytes": "B"}
     return next((unit for ending, unit in units.items() if name.endswith(ending)), "1")
 
 
@@ -69,7 +69,10 @@ class Result(ResultFile):
         totals = _frame(self.records("totals/link"))
         links, units = links.join(totals), links.attrs["units"] | totals.attrs["units"]
         links.attrs["units"] = units
-        return links.assign(utilisation=links["busy_ps"] / max(self.end_ps, 1))
+        return links.assign(
+            utilisation=links["busy_ps"] / max(self.end_ps, 1),
+            energy_j=8e-15 * links["wire_bytes"] * links["energy_fj"],
+        )
 
     @cached_property
     def gpus(self) -> "DataFrame":

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eidola_par.config.system import Fabric, FatTree, Link, Switch
+from eidola_par.config.shapes import FatTree, Link
+from eidola_par.config.system import Fabric, Switch
 from eidola_par.errors import SettingError
 from eidola_par.topology.graph import Topology, Wiring
+from eidola_par.topology.joining import on_rails_only
 
 
 @dataclass
@@ -25,6 +27,23 @@ def one_switch(gpus: int, fabric: Fabric) -> Topology:
 
 
 def fat_tree(gpus: int, shape: FatTree, fabric: Fabric, per_server: int | None) -> Topology:
+    if shape.kind != "fat_tree" and "rails" in shape.model_fields_set:
+        raise SettingError(f"this has no effect on {shape.kind}", "topology", "rails")
+    on_rails = shape.rails or shape.kind != "fat_tree"
+    if on_rails and not per_server:
+        raise SettingError("rails need servers: this must be a network, with a `node`", "topology")
+    if shape.kind != "rail_only":
+        return _tree(gpus, shape, fabric, per_server if on_rails else None)
+    assert per_server
+    if gpus % per_server:
+        raise SettingError(f"rail_only needs whole servers, of {per_server} GPUs", "topology")
+    servers = gpus // per_server
+    fits = servers <= shape.radix and not shape.tiers
+    rail = one_switch(servers, fabric) if fits else _tree(servers, shape, fabric, None)
+    return on_rails_only(rail, per_server)
+
+
+def _tree(gpus: int, shape: FatTree, fabric: Fabric, rails: int | None) -> Topology:
     radix = shape.radix
     uplinks = radix / (1 + shape.oversubscription)
     if radix % 2 or abs(uplinks - round(uplinks)) > 0.01 or uplinks < 0.5:
@@ -35,11 +54,7 @@ def fat_tree(gpus: int, shape: FatTree, fabric: Fabric, per_server: int | None) 
     up, half = round(uplinks), radix // 2
     shapes = {2: [(radix, up)], 3: [(half, up), (radix, half)]}
     capacity = {2: (radix - up) * radix, 3: (radix - up) * half * radix}
-    if shape.rails and not per_server:
-        raise SettingError(
-            "rails need servers: this must be a network, with a `node`", "topology", "rails"
-        )
-    slots = _on_rails(gpus, per_server or 1, radix - up) if shape.rails else None
+    slots = _on_rails(gpus, rails, radix - up) if rails else None
     needed = gpus if slots is None else slots.max() + 1
     tiers = shape.tiers or (2 if needed <= capacity[2] else 3)
     if needed > capacity[tiers]:
@@ -68,7 +83,7 @@ def clos(gpus: int, tiers: list[Tier], slots: np.ndarray | None = None) -> Topol
     for level, (tier, kind) in enumerate(zip(tiers, kinds, strict=True), 1):
         if len(below) == 1 and level > 1:
             break
-        places = wiring.slots if level == 1 else np.arange(len(below))
+        places = wiring.slots[0] if level == 1 else np.arange(len(below))
         blocks, peers = places.max() // tier.down + 1, below.shape[1]
         names = [f"{kind}{index}" for index in range(blocks * peers * tier.parents)]
         above = wiring.add_switches(names, level, tier.switch).reshape(blocks, peers, tier.parents)
@@ -76,8 +91,9 @@ def clos(gpus: int, tiers: list[Tier], slots: np.ndarray | None = None) -> Topol
         buffers = (lower_buffer, tier.switch.buffer_bytes)
         up = wiring.connect(below[:, :, None], parents, tier.link, tier.switch, buffers)
 
-        first = np.arange(len(below)).repeat(peers) * span
-        wiring.route_the_rest(below.ravel(), first, first + span, up.reshape(below.size, -1))
+        own = span if level > 1 else 0  # a GPU sends everything up
+        first = np.arange(len(below)).repeat(peers) * own
+        wiring.route_the_rest(below.ravel(), first, first + own, up.reshape(below.size, -1))
         children = np.zeros(blocks * tier.down, np.int64)  # no route leads to an empty place
         children[places] = np.arange(len(below))
         down = (up + 1)[children].reshape(blocks, tier.down, -1, tier.bundle).swapaxes(1, 2)

@@ -2,7 +2,8 @@
 
 import re
 
-from eidola_par.config.system import Cable, Fabric, Link, LinkList
+from eidola_par.config.shapes import LinkList
+from eidola_par.config.system import Fabric
 from eidola_par.errors import SettingError
 from eidola_par.topology.graph import Topology, Wiring
 from eidola_par.topology.shortest import route_by_shortest_paths
@@ -38,10 +39,5 @@ def link_list(gpus: int, shape: LinkList, fabric: Fabric) -> Topology:
         if start == end:
             raise SettingError("a link must join two different nodes", "topology", "links", index)
         buffers = (fabric.switch.buffer_bytes,) * 2
-        wiring.connect([start] * cable.count, end, _link_of(cable, fabric), fabric.switch, buffers)
+        wiring.connect([start] * cable.count, end, cable.over(fabric.link), fabric.switch, buffers)
     return route_by_shortest_paths(wiring)
-
-
-def _link_of(cable: Cable, fabric: Fabric) -> Link:
-    own = cable.model_fields_set & set(Link.model_fields)
-    return fabric.link.model_copy(update={name: getattr(cable, name) for name in own})

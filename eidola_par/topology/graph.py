@@ -5,31 +5,45 @@ from typing import Any
 
 import numpy as np
 
-from eidola_par.config.system import Link, Switch
+from eidola_par.config.shapes import Link
+from eidola_par.config.system import Switch
 from eidola_par.errors import SettingError
+from eidola_par.topology.routes import LAYER
 
 MOST_LINKS = 1 << 23
-MOST_SLOTS = 1 << 32
+MOST_CHANNELS = 127
+NETWORK = -1  # as a `fabric`; that of a server has the server's number
 
 
 def _words(*names: str) -> np.dtype:
-    return np.dtype([(name, "i8") for name in names])
+    return np.dtype([(name, "i8") for name in names], align=True)
 
 
 # GPUs are tier 0 and come first. GPUs with the same `mesh` >= 0 are all linked directly.
-# A switch with `by_slot` routes on where a GPU is plugged in, which on rails is not its number.
-NODE = _words("tier", "server", "mesh", "latency_ps", "cut_through", "by_slot")
+NODE = _words("tier", "server", "mesh", "latency_ps", "cut_through")
+
+# Rules name GPUs by their addresses in a *layer*: an order in which one link leads to long runs of
+# them. A node has some layers for its own fabric and, if that is a server's, some for the network.
+# A dragonfly's switch also knows its group.
+VIEW = _words(
+    "fabric", "layer", "layers", "far_layer", "far_layers", "group", "groups", "group_gpus"
+)
 
 # One direction of a cable. The buffer is at its far end, and 0 means unlimited. A packet that
 # arrives on a falling link and leaves on a rising one climbs to the next level of virtual channels.
+# Within a level it only rises and then falls, so no cycle of waiting packets can form.
 LINK = _words(
     "source", "target", "reverse", "bytes_per_s", "latency_ps", "payload_bytes", "header_bytes",
-    "flit_bytes", "buffer_bytes", "virtual_channels", "levels", "rises",
+    "flit_bytes", "energy_fj", "buffer_bytes", "virtual_channels", "levels", "rises", "fabric",
+    "is_circuit",
 )  # fmt: skip
 
-# At `node`, GPUs from `first` up to `end` are reached in runs of `stride`, counted from `origin`.
+# At `node`, addresses from `first` up to `end` are reached in runs of `stride`, from `origin` on.
 # Each run has `width` equally good links, listed in `choices` from `choice` on.
 RULE = _words("node", "first", "end", "origin", "stride", "choice", "width")
+
+# From a time on, a link has this rate; 0 while it is down.
+LINK_STATE = _words("link", "from_ps", "bytes_per_s")
 
 
 @dataclass
@@ -37,20 +51,40 @@ class Topology:
     gpus: int
     names: list[str]
     nodes: np.ndarray
+    views: np.ndarray
     links: np.ndarray
     rules: np.ndarray
     choices: np.ndarray
-    slots: np.ndarray
+    slots: np.ndarray  # by layer and GPU: its address, less the layer's first
     notes: list[str] = field(default_factory=list)
+    torus: tuple[int, ...] = ()  # its sizes, if the GPUs of each server, or all, are its points
+    is_rail_only: bool = False  # the network reaches a server, and its own fabric the GPU
+    link_states: np.ndarray = field(default_factory=lambda: np.zeros(0, LINK_STATE))
+    epochs_ps: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    # By epoch and fabric, the network last: the layer of its routes round failed links, or 0.
+    reroutes: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.int64))
+    protocols: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of servers; of the network
+
+    def link_protocols(self) -> np.ndarray:
+        """The row of `protocols` for each link."""
+        return (self.links["fabric"] == NETWORK).astype(np.int64)
+
+
+def shifted(rules: np.ndarray, layers: int, choices: int) -> np.ndarray:
+    """Rules as they read behind so many other layers and choices."""
+    rules = rules.copy()
+    rules["choice"] += choices
+    for name in ("first", "end", "origin"):
+        rules[name] += layers * LAYER
+    return rules
 
 
 class Wiring:
     """Collects the nodes, cables and routes of one fabric. Every argument may be an array."""
 
     def __init__(self, gpus: int, slots: np.ndarray | None = None) -> None:
-        self.gpus, self._is_shuffled = gpus, slots is not None
-        self.slots = np.arange(gpus) if slots is None else slots
-        self.span = int(self.slots.max()) + 1
+        self.gpus = gpus
+        self.slots = np.atleast_2d(np.arange(gpus) if slots is None else slots)
         self.names = [f"gpu{gpu}" for gpu in range(gpus)]
         self.nodes = np.zeros(gpus, NODE)
         self.nodes["server"] = self.nodes["mesh"] = -1
@@ -60,14 +94,7 @@ class Wiring:
         self._link_count = self._choice_count = 0
 
     def add_switches(self, names: list[str], tier: int, switch: Switch) -> np.ndarray:
-        row = (
-            tier,
-            -1,
-            -1,
-            switch.latency_ps,
-            switch.forwarding == "cut_through",
-            self._is_shuffled,
-        )
+        row = (tier, -1, -1, switch.latency_ps, switch.forwarding == "cut_through")
         self.names += names
         self.nodes = np.concatenate([self.nodes, np.array([row] * len(names), NODE)])
         return np.arange(len(self.nodes) - len(names), len(self.nodes))
@@ -97,82 +124,59 @@ class Wiring:
         self._link_count += pairs.size
         return up.reshape(lower.shape)
 
-    def route(self, node: Any, first: Any, end: Any, stride: int, links: np.ndarray) -> None:
+    def connect_all(
+        self, nodes: np.ndarray, link: Link, switch: Switch, buffer_bytes: int
+    ) -> np.ndarray:
+        """Joins every two nodes of each row. Returns the links, by row, source and target."""
+        rows, count = nodes.shape
+        check_link_count(rows * count * (count - 1))
+        low, high = np.triu_indices(count, 1)
+        links = np.zeros((rows, count, count), np.int64)
+        up = self.connect(nodes[:, low], nodes[:, high], link, switch, (buffer_bytes,) * 2)
+        links[:, low, high], links[:, high, low] = up, up + 1
+        return links
+
+    def attach_gpus(self, switches: np.ndarray, each: int, link: Link, switch: Switch) -> None:
+        """Hangs `each` GPUs on one switch after another, and routes between the two."""
+        gpus = np.arange(self.gpus)
+        up = self.connect(gpus, switches[gpus // each], link, switch, (0, switch.buffer_bytes))
+        for layer, slots in enumerate(self.slots):
+            self.route(gpus, 0, LAYER, LAYER, up[:, None, None], layer)
+            self.route(switches[gpus // each], slots, slots + 1, 1, up[:, None, None] + 1, layer)
+
+    def route(
+        self, node: Any, first: Any, end: Any, stride: int, links: np.ndarray, layer: int = 0
+    ) -> None:
         """Adds a rule for each node. `links` is indexed by node, run of GPUs and equal choice."""
         rules = np.zeros(len(links), RULE)
         rules["node"], rules["stride"], rules["width"] = node, stride, links.shape[2]
         rules["first"] = rules["origin"] = first
-        rules["end"] = np.minimum(end, self.span)
-        rules["choice"] = self._choice_count + np.arange(len(links)) * links[:1].size
-        self._rules.append(rules[rules["first"] < rules["end"]])
+        rules["end"], rules["choice"] = end, np.arange(len(links)) * links[:1].size
+        self._rules.append(shifted(rules[rules["first"] < end], layer, self._choice_count))
         self._choices.append(links.ravel())
         self._choice_count += links.size
 
     def route_the_rest(self, node: Any, first: Any, end: Any, links: np.ndarray) -> None:
         """Sends GPUs outside a range to any of `links`, indexed by node and choice."""
-        self.route(node, 0, first, self.span, links[:, None, :])
-        self.route(node, end, self.span, self.span, links[:, None, :])
+        self.route(node, 0, first, LAYER, links[:, None, :])
+        self.route(node, end, LAYER, LAYER, links[:, None, :])
 
-    def finish(self) -> Topology:
+    def route_round(self, node: Any, base: Any, own: Any, stride: int, links: np.ndarray) -> None:
+        """To the runs of GPUs from `base` on, less each node's own run."""
+        runs = links.shape[1]
+        later = links[np.arange(len(links))[:, None], (own[:, None] + 1 + np.arange(runs)) % runs]
+        self.route(node, base, base + own * stride, stride, links)
+        self.route(node, base + (own + 1) * stride, base + runs * stride, stride, later)
+
+    def finish(self, valleys: int = 0) -> Topology:
+        """`valleys` is how often a route can turn from a falling link to a rising one."""
         links, rules, choices = map(np.concatenate, (self._links, self._rules, self._choices))
-        return Topology(self.gpus, self.names, self.nodes, links, rules, choices, self.slots)
+        links["levels"] = 1 + valleys
+        views = np.zeros(len(self.nodes), VIEW)
+        views["layers"] = 1
+        return Topology(self.gpus, self.names, self.nodes, views, links, rules, choices, self.slots)
 
 
 def check_link_count(links: int) -> None:
     if links > MOST_LINKS:
         raise SettingError(f"this needs more than the limit of {MOST_LINKS:,} links", "topology")
-
-
-def join(gpus: int, servers: list[Topology], network: Topology | None) -> Topology:
-    """One graph of servers and the network between them, with links and rules in node order."""
-    whole = Wiring(gpus, network.slots if network else None).finish()
-    parts: list[tuple[np.ndarray, ...]] = []
-    first_gpu = first_link = first_choice = 0
-    for server, fabric in [*enumerate(servers), *([(-1, network)] if network else [])]:
-        offset = first_gpu if server >= 0 else 0
-        switches = fabric.nodes[fabric.gpus :].copy()
-        switches["server"] = server
-        ids = np.r_[offset + np.arange(fabric.gpus), len(whole.names) + np.arange(len(switches))]
-        prefix = f"server{server}." if server >= 0 and len(servers) > 1 else ""
-        whole.names += [prefix + name for name in fabric.names[fabric.gpus :]]
-        whole.notes += [note for note in fabric.notes if note not in whole.notes]
-        if server >= 0 or not servers:
-            own = whole.nodes[offset : offset + fabric.gpus]
-            own[:] = fabric.nodes[: fabric.gpus]
-            own["server"] = server
-            own["mesh"][own["mesh"] >= 0] = max(server, 0)
-        links, rules = fabric.links.copy(), fabric.rules.copy()
-        links["source"], links["target"] = ids[links["source"]], ids[links["target"]]
-        links["reverse"] += first_link
-        rules["node"] = ids[rules["node"]]
-        rules["choice"] += first_choice
-        for name in ("first", "end", "origin"):
-            rules[name] += offset
-        if server < 0 and servers:
-            rules = _leave_servers_alone(rules, whole.nodes["server"])
-        parts.append((switches, links, rules, fabric.choices + first_link))
-        first_gpu += fabric.gpus
-        first_link += len(links)
-        first_choice += len(fabric.choices)
-        check_link_count(first_link)
-
-    switches, links, rules, choices = (np.concatenate(table) for table in zip(*parts, strict=True))
-    order = np.lexsort((links["target"], links["source"]))
-    renumbered = np.argsort(order)
-    whole.nodes = np.concatenate([whole.nodes, switches])
-    whole.links = links[order]
-    whole.links["reverse"] = renumbered[whole.links["reverse"]]
-    whole.rules = rules[np.lexsort((rules["first"], rules["node"]))]
-    whole.choices = renumbered[choices]
-    return whole
-
-
-def _leave_servers_alone(rules: np.ndarray, server_of: np.ndarray) -> np.ndarray:
-    """Cuts a GPU's own server out of its network rules."""
-    at_gpu = rules["node"] < len(server_of)
-    below, above = rules[at_gpu], rules[at_gpu]
-    server = server_of[below["node"]]
-    below["end"] = np.minimum(below["end"], np.searchsorted(server_of, server))
-    above["first"] = np.maximum(above["first"], np.searchsorted(server_of, server, "right"))
-    rules = np.concatenate([rules[~at_gpu], below, above])
-    return rules[rules["first"] < rules["end"]]

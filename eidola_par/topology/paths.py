@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from eidola_par.errors import SettingError
-from eidola_par.topology.graph import MOST_SLOTS, Topology
-from eidola_par.topology.routes import choice_of, mix, wire_bytes
+from eidola_par.topology.graph import Topology
+from eidola_par.topology.routes import LAYER, choice_of, layer_of, mix, wire_bytes
 
 
 def node_salts(seed: int, nodes: Any) -> Any:
@@ -20,20 +20,25 @@ def walk(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each hop, the flows that are still travelling and the links that they take."""
     rules = topology.rules
-    starts = rules["node"] * MOST_SLOTS + rules["first"]
+    span = len(topology.slots) * LAYER
+    starts = rules["node"] * span + rules["first"]
     hashes = mix(mix(sources, targets), tags)
     flows = np.flatnonzero(sources != targets)
     at = sources[flows]
     while len(flows):
-        target = targets[flows]
-        address = np.where(topology.nodes["by_slot"][at], topology.slots[target], target)
-        found = np.searchsorted(starts, at * MOST_SLOTS + address, "right") - 1
+        target, view, draws = (
+            targets[flows],
+            topology.views[at],
+            mix(hashes[flows], node_salts(seed, at)),
+        )
+        layer = layer_of(view, topology.views["fabric"][target] != view["fabric"], draws)
+        address = layer * LAYER + topology.slots[layer, target]
+        found = np.searchsorted(starts, at * span + address, "right") - 1
         rule = rules[found] if len(rules) else np.zeros(len(at), rules.dtype)
         lost = (found < 0) | (rule["node"] != at) | (rule["end"] <= address)
         if lost.any():
             flow = flows[lost.argmax()]
             raise SettingError(f"no path leads from GPU {sources[flow]} to GPU {targets[flow]}")
-        draws = mix(hashes[flows], node_salts(seed, at))
         links = topology.choices[choice_of(rule, address, draws)]
         yield flows, links
         at = topology.links["target"][links]
@@ -46,12 +51,13 @@ def check_paths(topology: Topology, sources: np.ndarray, targets: np.ndarray) ->
 
 
 def unloaded_ps(
-    topology: Topology, seed: int, sources: np.ndarray, targets: np.ndarray, tags: Any
-) -> np.ndarray:
-    """The time that a packet with no payload takes through an empty fabric."""
+    topology: Topology, seed: int, sources: np.ndarray, targets: np.ndarray, tags: Any,
+    payload_bytes: int = 0,
+) -> np.ndarray:  # fmt: skip
+    """The time that a packet takes through an empty fabric."""
     total_ps = np.zeros(len(sources), np.int64)
     for flows, taken in walk(topology, seed, sources, targets, tags):
         link = topology.links[taken]
-        total_ps[flows] += wire_bytes(link, 0) * 10**12 // link["bytes_per_s"]
+        total_ps[flows] += wire_bytes(link, payload_bytes) * 10**12 // link["bytes_per_s"]
         total_ps[flows] += link["latency_ps"] + topology.nodes["latency_ps"][link["target"]]
     return total_ps

@@ -7,6 +7,7 @@ models compile them, so the two cannot disagree. No product passes 2^63.
 from typing import Any
 
 _MASK = (1 << 31) - 1
+LAYER = 1 << 24  # addresses in each
 
 
 def mix(left: Any, right: Any) -> Any:
@@ -17,9 +18,15 @@ def mix(left: Any, right: Any) -> Any:
     return value ^ (value >> 16)
 
 
-def choice_of(rule: Any, target_gpu: Any, draw: Any) -> Any:
+def layer_of(view: Any, is_far: Any, draw: Any) -> Any:
+    """Which of a node's layers a draw picks, within its own fabric or beyond."""
+    first = view["layer"] + is_far * (view["far_layer"] - view["layer"])
+    return first + draw % (view["layers"] + is_far * (view["far_layers"] - view["layers"]))
+
+
+def choice_of(rule: Any, address: Any, draw: Any) -> Any:
     """The index in `choices` of the link that a rule gives, for a 31-bit draw."""
-    run = (target_gpu - rule["origin"]) // rule["stride"]
+    run = (address - rule["origin"]) // rule["stride"]
     return rule["choice"] + run * rule["width"] + ((draw * rule["width"]) >> 31)
 
 

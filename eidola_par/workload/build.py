@@ -1,7 +1,7 @@
 """From the `workload` section to one program."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from eidola_par.workload.flows import flows_step
 from eidola_par.workload.handwritten import program_step
 from eidola_par.workload.isa import ARGUMENTS, Activity
 from eidola_par.workload.isolation import replay_the_rest
+from eidola_par.workload.jobs import Job, plan_jobs
 from eidola_par.workload.kernels import kernel_step
 from eidola_par.workload.profile import profile_step
 from eidola_par.workload.program import Builder, Program, lanes, table
@@ -51,31 +52,69 @@ _STEP_BUILDERS: dict[str, Callable[[Builder, Any, np.ndarray], np.ndarray]] = {
 
 
 def build_program(builder: Builder) -> Program:
-    settings = builder.settings
-    if (chosen := settings.simulation.detailed_gpus) is not None:
-        builder.in_detail(builder.existing(chosen, "simulation", "detailed_gpus"))
-    jitter, skew = variability.jitter(builder), variability.skew(builder)
-    simulated = builder.existing(
-        settings.isolate.gpus if settings.isolate else None, "isolate", "gpus"
-    )
-    streams: dict[str, list[np.ndarray]] = defaultdict(list)
-    senders = set()
-    for builder.step, step in enumerate(settings.workload):
-        with _checked(builder, "workload", builder.step):
-            expected = len(builder.traffic)
-            started = _STEP_BUILDERS[step.kind](builder, step, builder.existing(step.gpus, "gpus"))
-        if len(builder.traffic) > expected:
-            senders.add((step.stream, step.gpus))
-        started = started[np.isin(started[:, 0], simulated)] if settings.isolate else started
-        streams[step.stream].append(np.c_[started, np.full(len(started), builder.step)])
-    builder.overlaps |= len(senders) > 1
-    roots = [_stream(builder, name, np.concatenate(rows), skew) for name, rows in streams.items()]
-    if settings.isolate:
-        with _checked(builder, "isolate"):
-            roots.append(replay_the_rest(builder, settings.isolate))
-    program = builder.finish(np.concatenate(roots), jitter, variability.slowdowns(builder))
+    settings, assembly = builder.settings, Assembly(builder)
+    everything = Job("", list(range(len(settings.workload))), np.arange(builder.topology.gpus))
+    for job in plan_jobs(settings, builder.topology) or [everything]:
+        assembly.add_job(job)
+    program = assembly.finish()
     variability.refuse_without_compute(settings.variability, program)
     return program
+
+
+class Assembly:
+    """A program, job by job. Adding one changes nothing that is there."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder, settings = builder, builder.settings
+        if (chosen := settings.simulation.detailed_gpus) is not None:
+            builder.in_detail(builder.existing(chosen, "simulation", "detailed_gpus"))
+        self.jitter, self.skew = variability.jitter(builder), variability.skew(builder)
+        self.slowdowns = variability.slowdowns(builder)
+        self.simulated = builder.existing(
+            settings.isolate.gpus if settings.isolate else None, "isolate", "gpus"
+        )
+        self.jobs: list[Job] = []
+        self.roots: list[np.ndarray] = []
+        self.step_exits = np.zeros(len(settings.workload), np.int64)
+        self._senders: set[Any] = set()
+
+    def add_job(self, job: Job) -> None:
+        builder, settings = self.builder, self.builder.settings
+        builder.job, signals = job, len(builder.signals)
+        streams: dict[str, list[np.ndarray]] = defaultdict(list)
+        for builder.step in job.steps:
+            step, expected = settings.workload[builder.step], len(builder.traffic)
+            with _checked(builder, "workload", builder.step):
+                started = _STEP_BUILDERS[step.kind](
+                    builder, step, builder.existing(step.gpus, "gpus")
+                )
+                if job.is_queued and any(map(len, builder.signals[signals:])):
+                    raise SettingError("a job that queues for GPUs cannot have triggers")
+            if len(builder.traffic) > expected:
+                self._senders.add((job.name, step.stream, step.gpus))
+            started = (
+                started[np.isin(started[:, 0], self.simulated)] if settings.isolate else started
+            )
+            streams[step.stream].append(np.c_[started, np.full(len(started), builder.step)])
+            self.step_exits[builder.step] = len(np.unique(started[:, 0]))
+        builder.overlaps |= len(self._senders) > 1
+        roots = [
+            _stream(builder, name, np.concatenate(rows), self.skew)
+            for name, rows in streams.items()
+        ]
+        if settings.isolate:
+            with _checked(builder, "isolate"):
+                roots.append(replay_the_rest(builder, settings.isolate))
+        if job.is_queued and builder.detailed[job.gpus].any():  # it may start anywhere
+            builder.in_detail(np.arange(builder.topology.gpus))
+        self.roots += [np.c_[own, np.full(len(own), len(self.jobs))] for own in roots]
+        self.jobs.append(job)
+
+    def finish(self, waiting: Sequence[Job] = ()) -> Program:
+        return self.builder.finish(
+            roots=np.concatenate(self.roots), jitter=self.jitter, slowdowns=self.slowdowns,
+            jobs=[*self.jobs, *waiting], step_exits=self.step_exits.copy(),
+        )  # fmt: skip
 
 
 @contextmanager
@@ -101,7 +140,9 @@ def _stream(builder: Builder, name: str, rows: np.ndarray, skew: int | None) -> 
     starts = np.searchsorted(gpus[firsts], np.arange(builder.topology.gpus + 1))
     bounds = builder.constants(steps + starts)
 
-    code = builder.routine(name=name)
+    code = builder.routine(name=f"{builder.job.name} {name}".lstrip())
+    if builder.job.start_ps:
+        code.hold_until(builder.job.start_ps)
     with code.loop(load(GPU + bounds), load(GPU + (bounds + 1))) as entry:
         since, step = code.let(NOW), code.let(load(load(entry) + (width - 1)))
         if skew is not None:

@@ -16,7 +16,8 @@ _MOST_TURNS = 10**12
 
 
 def program_step(builder: Builder, step: ProgramStep, gpus: np.ndarray) -> np.ndarray:
-    positions = {gpu: position for position, gpu in enumerate(gpus.tolist())}
+    numbers = step.gpus or range(len(gpus))
+    positions = {gpu: position for position, gpu in enumerate(numbers)}
     members = builder.constants(gpus)
     started = []
     for index, lane in enumerate(step.lanes):
@@ -117,8 +118,8 @@ class _LaneWriter:
             shift, count = int(relative[1] or 0), len(self.gpus)
             peer = load((self.code.arguments[0] + shift) % count + self.members)
             return peer, self.gpus[(self.own + shift) % count]
-        total = self.builder.topology.gpus
+        total = len(self.builder.job.gpus)
         if not words.isdecimal() or int(words) >= total:
             cause = f"{text!r} is not a GPU from 0 to {total - 1}, next, previous or self+N"
             raise SettingError(cause, *key)
-        return int(words), int(words)
+        return (gpu := int(self.builder.job.gpus[int(words)])), gpu

@@ -25,6 +25,15 @@ class Load:
     def payload_bytes(self) -> float:
         return float((self.traffic["bytes"] * self.traffic["count"]).sum())
 
+    def starting_on(self, links: np.ndarray) -> "Load":
+        """The traffic whose first link is among some."""
+        own = links[self.first_link]
+        hops, rows = own[self.rows], own.cumsum() - 1
+        return Load(
+            self.traffic[own], self.packets[own], self.first_link[own], rows[self.rows[hops]],
+            self.links[hops], self.wire_bytes,
+        )  # fmt: skip
+
     def link_trains(self, train_packets: Any) -> np.ndarray:
         """The trains that cross each link, given the longest that each link starts."""
         longest = np.broadcast_to(train_packets, self.wire_bytes.shape)[self.first_link]

@@ -21,6 +21,7 @@ from eidola_par.workload.isa import (
     SHARES_PER_UNIT,
     Family,
 )
+from eidola_par.workload.jobs import Job
 from eidola_par.workload.routine import Routine
 
 MOST_CALLS = 1 << 23
@@ -53,7 +54,9 @@ class Program:
     instructions: np.ndarray
     routines: np.ndarray
     constants: np.ndarray
-    roots: np.ndarray  # GPU and routine of the lane that runs each stream
+    roots: np.ndarray  # GPU, routine and job of the lane that runs each stream
+    jobs: list[Job]  # one with no name, if the settings have none
+    step_exits: np.ndarray  # how many GPUs run each step
     labels: list[str]
     flags: np.ndarray  # those with names: the flag, its label, and whether the user named it
     calls: np.ndarray
@@ -68,6 +71,16 @@ class Program:
     jitter: int | None  # the distribution that scales each compute
     slowdowns: np.ndarray
 
+    @property
+    def job_of_step(self) -> np.ndarray:
+        numbers = np.zeros(len(self.step_exits), np.int64)
+        for number, job in enumerate(self.jobs):
+            numbers[job.steps] = number
+        return numbers
+
+    def roots_of(self, *jobs: int) -> np.ndarray:
+        return self.roots[np.isin(self.roots[:, 2], jobs)]
+
 
 @dataclass
 class Builder:
@@ -80,6 +93,7 @@ class Builder:
     recorded_ps: dict[int, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.job = Job("", [], np.arange(self.topology.gpus))
         self._routines: list[Routine] = []
         self._constants = np.zeros(1024, np.int64)
         self._constant_count = self._call_count = self._flag_count = self._call_flags = 0
@@ -127,10 +141,13 @@ class Builder:
         return self._labels.setdefault(text, len(self._labels))
 
     def flag(self, name: str) -> int:
-        """The flag that users call by this name, in any step."""
-        flag = self.shared(Builder.private_flag, name)
+        """The flag that users call by this name, in any step of this job."""
+        flag = self.shared(Builder._flag_of_job, name, self.job.name)
         self._users_flags.add(flag)
         return flag
+
+    def _flag_of_job(self, name: str, _job: str) -> int:
+        return self.private_flag(name)
 
     def private_flag(self, name: str) -> int:
         flag = self.unnamed_flags(1)
@@ -166,11 +183,15 @@ class Builder:
         return self.in_detail(gpus) * limited * (SHARES_PER_UNIT // occupancy)
 
     def existing(self, gpus: tuple[int, ...] | None, *key: str | int) -> np.ndarray:
-        """The GPUs that a setting names, or all."""
-        if gpus and max(gpus) >= self.topology.gpus:
-            cause = f"there is no GPU {max(gpus)}: the system has {self.topology.gpus}"
-            raise SettingError(cause, *key)
-        return np.arange(self.topology.gpus) if gpus is None else np.array(gpus, np.int64)
+        """The GPUs that a setting names, or all. A job numbers its own from 0."""
+        own = self.job.gpus
+        if gpus and not 0 <= min(gpus) <= max(gpus) < len(own):
+            owner, stray = (
+                "job" if self.job.name else "system",
+                max(gpus, key=lambda gpu: (gpu < 0, gpu)),
+            )
+            raise SettingError(f"there is no GPU {stray}: the {owner} has {len(own)}", *key)
+        return own if gpus is None else own[list(gpus)]
 
     def calls(
         self, op: str, algorithm: str, protocol: str, size_bytes: int, group_size: int, **more: int
@@ -220,7 +241,7 @@ class Builder:
         targets = gpus[(np.arange(len(gpus)) + shifts[:, None]) % len(gpus)]
         self.expect(gpus, targets, size_bytes, count * peers / max(len(shifts), 1), steady=steady)
 
-    def finish(self, roots: np.ndarray, jitter: int | None, slowdowns: np.ndarray) -> Program:
+    def finish(self, **more: Any) -> Program:
         code: list[list[int]] = []
         routines = np.zeros(len(self._routines), ROUTINE)
         for routine in self._routines:
@@ -234,9 +255,11 @@ class Builder:
         flags = np.array(named, np.int64).reshape(-1, 3)
         calls = np.array([row for row, _ in self._calls], CALL)
         return Program(
-            instructions, routines, self._constants[: self._constant_count].copy(), roots, list(self._labels),
-            flags, calls.repeat([count for _, count in self._calls]),
-            np.concatenate(self.traffic), np.concatenate(self.signals), self.overlaps, self.notes,
-            self.recorded_ps, self.detailed, np.array(self._distributions, DISTRIBUTION),
-            np.concatenate(self._samples), jitter, slowdowns,
+            instructions=instructions, routines=routines, labels=list(self._labels), flags=flags,
+            constants=self._constants[: self._constant_count].copy(),
+            calls=calls.repeat([count for _, count in self._calls]),
+            traffic=np.concatenate(self.traffic), signals=np.concatenate(self.signals),
+            overlaps=self.overlaps, notes=self.notes, recorded_ps=self.recorded_ps,
+            detailed=self.detailed, distributions=np.array(self._distributions, DISTRIBUTION),
+            samples=np.concatenate(self._samples), **more,
         )  # fmt: skip

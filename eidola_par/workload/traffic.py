@@ -29,12 +29,14 @@ def traffic_step(builder: Builder, step: TrafficStep, gpus: np.ndarray) -> np.nd
         raise SettingError("give exactly one of load and rate")
     if len(gpus) < 2:
         raise SettingError("this step needs at least two GPUs", "gpus")
-    for key, named in (("senders", step.senders), ("target", step.target)):
-        if named is not None and not np.isin(named, gpus).all():
+    senders = builder.existing(step.senders, "senders") if step.senders else gpus
+    target = gpus[0] if step.target is None else builder.existing((step.target,), "target")[0]
+    for key, named in (("senders", senders), ("target", target)):
+        if not np.isin(named, gpus).all():
             raise SettingError("this must be among the step's GPUs", key)
 
-    sources, peers, shares = _streams(builder, step, gpus)
-    sends = (sources != peers) & np.isin(gpus[sources], step.senders or gpus)
+    sources, peers, shares = _streams(builder, step, gpus, gpus.tolist().index(target))
+    sends = (sources != peers) & np.isin(gpus[sources], senders)
     sources, peers, shares = sources[sends], peers[sends], shares[sends]
     if not len(sources):
         raise SettingError("no GPU is left to send")
@@ -55,10 +57,11 @@ def _burst(step: TrafficStep) -> int:
     return step.burst if step.arrivals == "bursty" else 1
 
 
-def _streams(builder: Builder, step: TrafficStep, gpus: np.ndarray) -> list[np.ndarray]:
+def _streams(
+    builder: Builder, step: TrafficStep, gpus: np.ndarray, target: int
+) -> list[np.ndarray]:
     """The sender, the peer and the share of the sender's rate of each lane, by position."""
     own = np.arange(len(gpus))
-    target = 0 if step.target is None else gpus.tolist().index(step.target)
     if step.pattern == "matrix":
         if not step.path:
             raise SettingError("this key is missing", "path")

@@ -86,7 +86,7 @@ def test_lone_copies_are_detected(tmp_path):
 def test_an_error_on_one_rank_ends_all(tmp_path):
     script = (
         "import eidola_par, eidola_par.simulation as s, eidola_par.engine.launch as l\n"
-        "if l.launched_rank() == 1: s.build_share = None\n"
+        "if l.launched_rank() == 1: s.share_of = None\n"
         "eidola_par.run('x.yaml')"
     )
     save(SMALL, tmp_path / "x.yaml")

@@ -58,7 +58,9 @@ def test_every_case_resumes_on_other_ranks_with_the_same_result(tmp_path):
     assert not list(tmp_path.glob("*.checkpoint"))
 
 
-@pytest.mark.parametrize("name", ["trains", "work-groups", "monitors"])
+@pytest.mark.parametrize(
+    "name", ["trains", "work-groups", "monitors", "windows", "circuits and jobs"]
+)
 def test_a_checkpoint_may_fall_anywhere(tmp_path, monkeypatch, name):
     config = cases(tmp_path)[name]
     unbroken = eidola_par.run(config, tmp_path / "unbroken.h5")

@@ -42,6 +42,21 @@ def test_the_right_data_reaches_every_gpu(tmp_path, algorithm, group):
         assert figures["payload_bytes_sent"] == figures["payload_bytes_delivered"]
 
 
+@pytest.mark.parametrize("shape", [[5], [3, 4], [2, 3, 3], [2] * 6])
+def test_a_torus_all_reduce_delivers_the_right_data(shape):
+    steps = (collective("all_reduce", size, algorithm="torus") for size in (1, 1001, 250_003))
+    assert (
+        eidola_par.prove(experiment(system(None, {"kind": "torus", "shape": shape}), *steps)) == []
+    )
+
+
+def test_a_torus_all_reduce_uses_every_link(simulate):
+    machine = system(16, {"kind": "torus", "shape": [4, 4]})
+    result = simulate(machine, collective("all_reduce", "256MiB"))
+    assert result.links["utilisation"].min() > 0.98
+    assert result.time_us == pytest.approx(2 * 15 / 16 * 2**28 / 4 / 4096 * 0.0832, rel=0.01)
+
+
 GATHER = """
 def mine(c):
     with c.loop(1, c.count) as shift:

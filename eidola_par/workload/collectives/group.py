@@ -1,17 +1,19 @@
 """The GPUs of a collective, and what joins them."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from eidola_par.topology.graph import NETWORK
 from eidola_par.topology.paths import walk
 from eidola_par.topology.routes import wire_bytes
 from eidola_par.workload.program import Builder
 
 MOST_RINGS = 32
-_SAMPLED_MEMBERS = 5
+_SAMPLED_MEMBERS, _SAMPLED_FLOWS = 5, 256
 _LARGEST_MESH_OF_RINGS = 17
 
 
@@ -27,6 +29,7 @@ class Group:
     on_one_switch: bool  # the same
     local_bytes_per_s: float  # of payload, from one member to the others of its server
     network_bytes_per_s: float
+    torus: tuple[int, ...]  # its sizes, if the members are all the points of one, in order
 
     @property
     def rails(self) -> int:
@@ -87,7 +90,9 @@ def make_group(builder: Builder, members: tuple[int, ...]) -> Group:
 
     def first_links(source: int, targets: np.ndarray) -> tuple[np.ndarray, int]:
         """The ports that lead to some GPUs, and the most hops to any."""
-        hops = list(walk(topology, 0, np.full(len(targets), gpus[source]), gpus[targets], 0))
+        tags = np.arange(max(len(targets), _SAMPLED_FLOWS))
+        ends = np.full(len(tags), gpus[source]), np.resize(gpus[targets], len(tags))
+        hops = list(walk(topology, 0, *ends, tags))
         return topology.links[np.unique(hops[0][1]) if hops else []], len(hops)
 
     def rate(links: np.ndarray) -> float:
@@ -102,12 +107,14 @@ def make_group(builder: Builder, members: tuple[int, ...]) -> Group:
     remote = (
         [rate(first_links(source, other)[0]) for source in sampled] if len(servers) > 1 else [0]
     )
+    is_whole = np.array_equal(gpus - gpus[0], np.arange(math.prod(topology.torus)))
     switches = {int(node) for links, _ in local for node in links["target"]}
     return Group(
         gpus, builder.constants(np.r_[len(gpus), gpus]), servers, server_of,
-        is_mesh=bool((nodes["mesh"] >= 0).all()),
+        torus=topology.torus * (is_whole and len(servers) == 1), is_mesh=bool((nodes["mesh"] >= 0).all()),
         on_one_switch=all(hops == 2 for _, hops in local)
-        and len(switches) == 1 and min(switches) >= topology.gpus,
+        and len(switches) == 1 and min(switches) >= topology.gpus
+        and not topology.protocols["connects"][int(topology.views["fabric"][gpus[0]] == NETWORK)],
         local_bytes_per_s=float(np.median([rate(links) for links, _ in local])) or np.inf,
         network_bytes_per_s=float(np.median(remote)) or np.inf,
     )  # fmt: skip

@@ -13,7 +13,7 @@ from eidola_par.workload.collectives.group import Group
 from eidola_par.workload.isa import MOST_IN_SWITCH
 
 PROTOCOLS = ("ll", "ll128", "simple")
-OPS_OF = dict.fromkeys(("tree", "hierarchical", "nvls"), ("all_reduce",)) | {
+OPS_OF = dict.fromkeys(("tree", "hierarchical", "nvls", "torus"), ("all_reduce",)) | {
     "pxn": ("alltoall",),
     "halving_doubling": ("all_reduce", "all_gather", "reduce_scatter"),
 }
@@ -25,7 +25,7 @@ _LATENCIES_US = {
 }
 _NVLS_US, _NVLS_NETWORK_US = 25, 20.9
 _PLANNED_SHARE = 0.85  # of a link's payload rate; NCCL plans 20 of NVLink's 25 GB/s
-_MOST_NVLS_HEADS = 8
+_MOST_NVLS_HEADS, _MOST_TORUS_DIMENSIONS = 8, 6
 _P2P_LL_BYTES = 16 << 10  # NCCL_P2P_LL_THRESHOLD, in src/enqueue.cc
 
 # Trees reach less at middle sizes: the corners of that dip, as log2(bytes) and share.
@@ -41,6 +41,10 @@ def supports(algorithm: str, op: str, group: Group) -> str | None:
     count = len(group.members)
     if op not in OPS_OF.get(algorithm, (op,)):
         return f"runs only {', '.join(OPS_OF[algorithm])}"
+    if algorithm == "torus" and not 0 < len(group.torus) <= _MOST_TORUS_DIMENSIONS:
+        return (
+            f"needs all the GPUs of a ring or a torus of up to {_MOST_TORUS_DIMENSIONS} dimensions"
+        )
     if algorithm == "pxn" and len(group.servers) < 2:
         return "runs only between servers"
     if algorithm in ("hierarchical", "nvls", "pxn") and group.grid is None:
@@ -59,6 +63,8 @@ def choose(
 ) -> tuple[str, str]:
     """Fills in whichever of the two is `auto`."""
     one_mesh, exchanges = group.is_mesh and len(group.servers) == 1, op in ("alltoall", "sendrecv")
+    if algorithm == "auto" and not supports("torus", op, group):
+        algorithm = "torus"
     if library is None:
         plain = "direct" if one_mesh or exchanges else "ring"
         return plain if algorithm == "auto" else algorithm, "simple"

@@ -10,7 +10,7 @@ import numpy as np
 
 from eidola_par.config.steps import CollectiveStep
 from eidola_par.errors import InputError, SettingError, suggest
-from eidola_par.workload.collectives import exchanges, rings, trees
+from eidola_par.workload.collectives import exchanges, rings, tori, trees
 from eidola_par.workload.collectives.call import Call
 from eidola_par.workload.collectives.group import make_group
 from eidola_par.workload.collectives.selection import choose, supports
@@ -28,6 +28,7 @@ ALGORITHMS: dict[str, Callable[[Call], None]] = {
     "halving_doubling": exchanges.halving_doubling,
     "hierarchical": exchanges.hierarchical,
     "pxn": exchanges.pxn,
+    "torus": tori.by_dimension,
 }
 
 Sizes = tuple[tuple[int, ...], ...]  # the bytes from each position to each
@@ -167,9 +168,9 @@ def collective_step(builder: Builder, step: CollectiveStep, gpus: np.ndarray) ->
     if step.op not in ROOTED and step.root is not None:
         raise SettingError(f"this has no effect: {step.op} has no root", "root")
     if step.root is not None:
-        if step.root not in gpus:
+        if (root := builder.existing((step.root,), "root")[0]) not in gpus:
             raise SettingError(f"GPU {step.root} is not among this step's GPUs", "root")
-        gpus = np.roll(gpus, -gpus.tolist().index(step.root))
+        gpus = np.roll(gpus, -gpus.tolist().index(root))
     sizes = None
     if step.matrix:
         if step.op != "alltoall":

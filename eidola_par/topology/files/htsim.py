@@ -6,8 +6,7 @@ from pathlib import Path
 from eidola_par.config.fields import MOST_GPUS
 from eidola_par.config.files import read_words
 from eidola_par.config.system import Fabric
-from eidola_par.config.units import format_size
-from eidola_par.errors import InputError, SettingError, suggest
+from eidola_par.errors import InputError, suggest
 from eidola_par.topology.clos import Tier, clos
 from eidola_par.topology.graph import Topology
 
@@ -19,6 +18,8 @@ _TIER_KEYS = (
 
 
 class TopoFile:
+    sets: tuple[str, ...] = ("bandwidth", "latency")
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._blocks: dict[int | None, dict[str, tuple[int, int]]] = {None: {}}
@@ -54,9 +55,6 @@ class TopoFile:
             raise InputError(f"{key} {cause}", self.path, line)
 
     def build(self, gpus: int, fabric: Fabric) -> Topology:
-        if gpus > self.gpus:
-            cause = f"this file has room for {self.gpus} GPUs, not {gpus}"
-            raise SettingError(cause, "topology", "path")
         count = self._get(None, "tiers")
         self._expect(count in (2, 3), None, "tiers", "must be 2 or 3")
         for number in self._blocks:
@@ -66,14 +64,7 @@ class TopoFile:
         self._expect(self._get(None, "podsize") == pod, None, "podsize", f"must be {pod} here")
         room = pod * (tiers[2].down if count == 3 else 1)
         self._expect(self.gpus <= room, None, "nodes", f"is past the {room} that the tiers hold")
-        topology = clos(gpus, tiers)
-        link, switch = fabric.link, fabric.switch
-        topology.notes.append(
-            f"{self.path.name} sets rates and latencies. It has no framing, so packets carry "
-            f"{link.payload_bytes} B with a {link.header_bytes} B header; where it sets no queue, "
-            f"input buffers hold {format_size(switch.buffer_bytes)}."
-        )
-        return topology
+        return clos(gpus, tiers)
 
     def _tier(self, tier: int, fabric: Fabric) -> Tier:
         bundle = self._get(tier, "bundle", 1)
