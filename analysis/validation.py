@@ -57,6 +57,10 @@ def read_cases(path: Path) -> dict[str, list[Case]]:
     return systems
 
 
+def on_pcie(system: str) -> bool:
+    return system.startswith("pcie")
+
+
 def first_fit(cases: list[Case]) -> Fit:
     """From NCCL's own estimates."""
     library, transport = (
@@ -111,7 +115,7 @@ def table(predictions: list[tuple[Case, dict[int, float]]]) -> str:
 
 
 def plot(outcomes: list[Outcome]) -> None:
-    figure, panels = plt.subplots(-(-len(outcomes) // 4), 4, figsize=(13, 11), layout="constrained")
+    figure, panels = plt.subplots(-(-len(outcomes) // 4), 4, figsize=(13, 13), layout="constrained")
     for o, panel in zip(outcomes, panels.flat, strict=False):
         for sizes, style, label in (
             (o.case.scored, "ko", "measured"),
@@ -125,28 +129,32 @@ def plot(outcomes: list[Outcome]) -> None:
             if times_us:
                 panel.loglog(list(times_us), list(times_us.values()), style, label=label)
         panel.set(title=o.case.name, xlabel="size (B)", ylabel="time (us)")
+    for panel in panels.flat[len(outcomes) :]:
+        panel.set_visible(False)
     panels.flat[0].legend()
     figure.savefig(ROOT / "docs/figures/validation.png", dpi=80)
 
 
 def main(path: Path) -> None:
     systems, outcomes = read_cases(path), []
-    firsts = {system: first_fit(cases) for system, cases in systems.items()}
+    firsts = {system: first_fit(cases) for system, cases in systems.items() if not on_pcie(system)}
     write_preset("transport/typical", typical(list(firsts.values()))["network"]["transport"])
     for system, cases in systems.items():
         # Only other machines set the start, so it knows nothing of a case that is left out.
         others = [fit for name, fit in firsts.items() if name != system]
         outcomes += fit_system(system, cases, typical(others))
     plot(outcomes)
-    page = (
-        Path(__file__)
-        .with_name("validation_page.md")
-        .read_text()
-        .format(
-            fitted=table([(o.case, o.fitted_us) for o in outcomes]),
-            predicted=table([(o.case, o.left_out_us) for o in outcomes if o.left_out_us]),
-        )
+    pcie, linked = (
+        [o for o in outcomes if on_pcie(o.case.benchmark.system) == own] for own in (True, False)
     )
+    tables = {
+        "fitted": [(o.case, o.fitted_us) for o in linked],
+        "predicted": [(o.case, o.left_out_us) for o in linked if o.left_out_us],
+        "pcie_fitted": [(o.case, o.fitted_us) for o in pcie],
+        "pcie_predicted": [(o.case, o.left_out_us) for o in pcie if o.left_out_us],
+    }
+    template = Path(__file__).with_name("validation_page.md").read_text()
+    page = template.format(**{name: table(rows) for name, rows in tables.items()})
     (ROOT / "docs/validation.md").write_text(page)
 
 

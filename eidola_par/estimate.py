@@ -28,7 +28,7 @@ def estimate(plan: Plan) -> dict[str, Any]:
         advised = row if row["speed_up"] > gain * advised["speed_up"] else advised
     return {
         "gpus": plan.topology.gpus,
-        "switches": len(plan.topology.nodes) - plan.topology.gpus,
+        "switches": len(plan.topology.nodes) - plan.topology.eidolons,
         "links": len(plan.topology.links),
         "collective_calls": len(plan.program.calls),
         "payload_bytes": round(plan.load.payload_bytes),

@@ -83,6 +83,7 @@ def write_result(
     writer.attributes(
         "/", format=layout.FORMAT, format_version=layout.VERSION, status=ending.status,
         end_ps=ending.end_ps, interval_ps=ending.interval_ps, gpus=topology.gpus,
+        hosts=topology.eidolons - topology.gpus,
         cycle_ps=plan.settings.system.gpu.cycle_ps, fidelity=plan.resolution.fidelity,
         activities=[activity.name.lower() for activity in Activity],
         gpus_a_row=plan.resolution.gpus_a_row,
@@ -110,8 +111,8 @@ def write_result(
         **_columns(ending.tallies["step_times"]),
     ))  # fmt: skip
     for name, dtype in (layout.LOGS | {"blocked": layout.BLOCKED}).items():
-        writer.keyed(name, dtype, store.take(name), topology.gpus)
-    for kind, count in (("link", len(topology.links)), ("gpu", topology.gpus)):
+        writer.keyed(name, dtype, store.take(name), topology.eidolons)
+    for kind, count in (("link", len(topology.links)), ("gpu", topology.eidolons)):
         totals = dict(ending.link_totals) if kind == "link" else {}
         for name in layout.COUNTERS[kind]:
             parts = store.take(table := f"counters/{kind}/{name}")
@@ -166,7 +167,7 @@ def _critical_path(
 
     def find() -> np.ndarray:
         parts = store.take("causes") + open_segments([s for own in segments[1:] for s in own])
-        chain = critical_path.follow(parts, plan.topology.gpus, ending.last_cause)
+        chain = critical_path.follow(parts, plan.topology.eidolons, ending.last_cause)
         return critical_path.split(chain, ending.end_ps, plan.topology, plan.settings.seed, busy_ps)
 
     return ranks.on_first(find)

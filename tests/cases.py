@@ -8,7 +8,9 @@ from tests.helpers import (
     experiment,
     fabric,
     program,
+    read,
     ring,
+    server,
     system,
     write,
 )
@@ -65,6 +67,17 @@ def cases(folder):
         "scheduling": {"placement": "random", "every": "5us"},
     }
     return {
+        "hosts": experiment(
+            server(2, topology={"sockets": 2}, peer_to_peer=False, chunk="2KiB", iommu={"micro_tlb": 2},
+                   cache={"size": "8KiB"}, nic={"count": 1, "rdma": False},
+                   pool={"memory": {"preset": "ddr4"}, "link": {"preset": "cxl2"}})
+            | {"gpus": 4, "network": {"preset": "ib-hdr"}},
+            collective("alltoall", "48KiB"), {"kind": "gemm", "m": 32, "n": 16, "k": 128},
+            program(("0-3", read("pool", 3000), read("next", 900)), stream="reads"),
+        ),
+        "staged trains": experiment(
+            {"preset": "pcie-rtxpro6000", "gpus": 3}, collective("all_gather", "900KiB"), fidelity="train"
+        ),
         "windows": experiment(
             fabric(16, tree, {"buffer": "12KiB"}, failures, congestion_control="uec") | recovery,
             incast, profile | {"stream": "p"},

@@ -27,6 +27,13 @@ def fabric(gpus, topology=None, switch=None, links=None, **network):
     return machine | {"network": machine["network"] | network, "links": links}
 
 
+def server(gpus=1, link=None, topology=None, **host):
+    """On PCIe 4, with memory to spare."""
+    node = {"gpus": gpus, "topology": {"kind": "pcie", **(topology or {})}}
+    node["link"] = {"preset": "pcie4"} | (link or {})
+    return {"node": node, "host": {"memory": {"preset": "hbm2"}} | host}
+
+
 def dragonfly(each, size, global_links, **more):
     counts = {"gpus_per_switch": each, "switches_per_group": size, "global_links": global_links}
     return {"kind": "dragonfly", **counts, **more}
@@ -51,6 +58,10 @@ def ring(gpus):
 def program(*lanes, **more):
     """A program step, from rows of a GPU and its ops."""
     return {"kind": "program", "lanes": [{"gpu": g, "ops": ops} for g, *ops in lanes], **more}
+
+
+def read(source, size, **more):
+    return {"read": {"from": source, "size": size, **more}}
 
 
 def write(to, size, flag=None):

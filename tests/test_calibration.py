@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import eidola_par
-from analysis.validation import read_cases
+from analysis.validation import on_pcie, read_cases
 from eidola_par.calibration.logs import read_log
 from eidola_par.calibration.timing import time_collective
 from tests.helpers import SHARED, collective, eidola, needs_shared, system
@@ -57,14 +57,17 @@ def test_published_logs_read_as_their_tables():
 
 
 @needs_shared
-def test_the_presets_match_the_measurements():
+@pytest.mark.parametrize(
+    ("pcie", "limits"), [(False, (0.05, 0.10, 0.12, 0.25)), (True, (0.08, 0.08, 0.12, 0.12))]
+)
+def test_the_presets_match_the_measurements(pcie, limits):
     errors = [
         case.errors({size: time_collective(case.benchmark, size).time_us for size in case.scored})
         for name, cases in read_cases(MEASURED / "collectives.csv").items()
         for case in cases
-        if not name.startswith("pcie")
+        if on_pcie(name) == pcie
     ]
-    for key, mean, worst in (("large", 0.05, 0.10), ("all", 0.12, 0.25)):
+    for key, mean, worst in (("large", *limits[:2]), ("all", *limits[2:])):
         assert np.mean([own[key] for own in errors]) <= mean
         assert max(own[key] for own in errors) <= worst
 

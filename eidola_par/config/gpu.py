@@ -38,9 +38,21 @@ class Sync(Section):
 
 
 class Memory(Section):
-    bytes_per_s: Rate | None = Field(default=None, alias="bandwidth")
+    channel_bytes_per_s: Rate | None = Field(default=None, alias="bandwidth")
+    channels: Count = Field(default=1, le=1024)
     latency_ps: Time = Field(default=0, alias="latency", le=10**13)
     line_bytes: Size = Field(default=64, alias="line", ge=1, le=1 << 16)
+
+    @property
+    def bytes_per_s(self) -> int | None:
+        return self.channel_bytes_per_s and self.channel_bytes_per_s * self.channels
+
+
+class Reads(Section):
+    """How many requests can be outstanding, and how much one can ask for."""
+
+    tags: Count = Field(default=256, le=1 << 20)
+    size_bytes: Size = Field(default=512, alias="size", ge=1, le=1 << 20)
 
 
 class Gpu(Section):
@@ -48,6 +60,7 @@ class Gpu(Section):
     compute_units: Count | None = Field(default=None, le=1 << 16)
     flops_per_s: Flops | None = Field(default=None, alias="flops")
     memory: Memory = Field(default_factory=Memory)
+    reads: Reads | None = None
     sync: Sync = Field(default_factory=Sync)
     kernel_launch_ps: Time = Field(default=0, alias="kernel_launch")
 

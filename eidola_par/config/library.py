@@ -21,6 +21,7 @@ class Tuning(Section):
 
     ll_bytes_per_s: Rate = Field(default=10**18, alias="ll_limit")
     nvls_bytes_per_s: Rate | None = Field(default=None, alias="nvls_per_gpu")
+    bus_bytes_per_s: Rate = Field(default=10**18, alias="bus_limit")
     direct_bytes: Size = Field(default=0, alias="direct_up_to")
 
 

@@ -7,7 +7,8 @@ from eidola_par.config.document import Document
 from eidola_par.errors import Key, SettingError, suggest
 
 _FOLDER = Path(__file__).parents[1] / "presets"
-_SECTIONS = ("system", "gpu", "network", "link", "global_link", "library", "transport")
+_SECTIONS = {name: name for name in ("system", "gpu", "network", "library", "transport", "memory")}
+_SECTIONS |= dict.fromkeys(("link", "global_link", "socket_link", "uplink"), "link")
 
 
 def names(section: str) -> list[str]:
@@ -35,7 +36,7 @@ def expand(section: Any, key: Key, inherited: Any = None) -> Any:
     base = inherited if isinstance(inherited, dict) else {}
     if key[-1] in _SECTIONS and "preset" in section:
         given = str(section.pop("preset"))
-        kind, name = str(key[-1]).removeprefix("global_"), given.strip().lower()
+        kind, name = _SECTIONS[str(key[-1])], given.strip().lower()
         if kind == "system" and is_file(given):
             return expand(section, key, _system_in(Path(given)))
         if name not in names(kind):

@@ -1,5 +1,6 @@
 """The whole experiment, validated."""
 
+import itertools
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -126,6 +127,7 @@ def _refuse_idle_settings(experiment: Experiment) -> None:
         raise SettingError(
             "this has an effect only with a system.library", "system", "network", "transport"
         )
+    _refuse_idle_host_settings(experiment)
     if experiment.wrote("scheduling") and not settings.jobs:
         raise SettingError("this has an effect only with jobs", "scheduling")
     if settings.isolate and settings.jobs:
@@ -133,6 +135,29 @@ def _refuse_idle_settings(experiment: Experiment) -> None:
     if settings.simulation.train_packets and settings.simulation.fidelity != "train":
         cause = "this has an effect only with fidelity: train"
         raise SettingError(cause, "simulation", "train_packets")
+
+
+def _refuse_idle_host_settings(experiment: Experiment) -> None:
+    for fabric, name in itertools.product(("node", "network"), ("lanes", "lane_rate", "coding")):
+        link, at = (
+            experiment.resolved["system"].get(fabric, {}).get("link", {}),
+            ("system", fabric, "link"),
+        )
+        if experiment.wrote(*at, name) and "bandwidth" in link:
+            raise SettingError("this has no effect beside a bandwidth", *at, name)
+    if host := experiment.settings.system.host:
+        for key, matters, needs in (
+            ("nic.sr_iov_latency", host.nic.mode.startswith("sr"), "nic.mode: sr_iov"),
+            ("nic.exit", host.nic.mode == "paravirtual", "nic.mode: paravirtual"),
+            ("nic.rdma", host.nic.mode != "paravirtual", "another nic.mode"),
+            ("cpu.copy", host.nic.bounces, "bounce buffers"),
+            ("cpu.message", host.nic.bounces, "bounce buffers"),
+            ("chunk", host.nic.bounces or not host.peer_to_peer, "staging or bounce buffers"),
+        ):
+            if experiment.wrote("system", "host", *key.split(".")) and not matters:
+                raise SettingError(
+                    f"this has an effect only with {needs}", "system", "host", *key.split(".")
+                )
 
 
 def _sections_in(annotation: Any) -> list[type[BaseModel]]:

@@ -1,7 +1,7 @@
 """The `topology` of a fabric, and the links that it is made of."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
@@ -34,6 +34,12 @@ Latency = Annotated[Time, AfterValidator(_check_latency)]
 GpuCount = Annotated[Count, Field(le=MOST_GPUS)]
 
 
+class Lanes(Section):
+    lanes: Count = Field(le=1024)
+    lane_rate: Rate
+    coding: Number = Field(default=1, gt=0, le=1)
+
+
 class Link(Section):
     bytes_per_s: Rate | None = Field(default=None, alias="bandwidth")
     latency_ps: Latency | None = Field(default=None, alias="latency")
@@ -41,6 +47,18 @@ class Link(Section):
     header_bytes: Size = Field(default=64, alias="header", le=1 << 16)
     flit_bytes: Size = Field(default=1, alias="flit", ge=1, le=1 << 16)
     energy_fj: Energy = Field(default=0, alias="energy")  # of a bit
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_lanes(cls, given: Any) -> Any:
+        """`lanes` of a `lane_rate`, of which a share is left by the `coding`."""
+        if not isinstance(given, dict) or not given.keys() & set(Lanes.model_fields):
+            return given
+        lanes = Lanes.model_validate(
+            {key: given[key] for key in given.keys() & set(Lanes.model_fields)}
+        )
+        rest = {key: value for key, value in given.items() if key not in Lanes.model_fields}
+        return {"bandwidth": f"{round(lanes.lanes * lanes.lane_rate * lanes.coding)}B/s"} | rest
 
     def over(self, base: "Link") -> "Link":
         """What this link leaves out comes from another."""
@@ -112,6 +130,15 @@ class Optical(Section):
         return self
 
 
+class Pcie(Section):
+    kind: Literal["pcie"]
+    sockets: Count = Field(default=1, le=16)
+    switches: Annotated[Whole, Field(ge=0, le=64)] = 0  # under each socket
+    root_ps: Time = Field(default=150_000, alias="root_latency", ge=2, le=10**12)
+    uplink: Link = Field(default_factory=Link)
+    socket_link: Link = Field(default_factory=Link)
+
+
 class Cable(Link):
     """One entry of an explicit list."""
 
@@ -130,4 +157,4 @@ class TopologyFile(Section):
     path: Path
 
 
-Shape = OneSwitch | FullMesh | FatTree | Grid | Dragonfly | Optical | LinkList | TopologyFile
+Shape = OneSwitch | FullMesh | FatTree | Grid | Dragonfly | Optical | Pcie | LinkList | TopologyFile

@@ -117,6 +117,29 @@ class DataParallelStep(BaseStep):
     algorithm: Algorithm = "auto"
 
 
+class ArrayStep(BaseStep):
+    """The defaults are those of MatrixFlow (Liu et al., arXiv 2603.19057)."""
+
+    memory: Annotated[Name, AnyCase] = "host"
+    array: Count = Field(default=16, le=4096)
+    tile_bytes: Size = Field(default=4096, alias="tile", ge=1, le=1 << 28)
+    buffers: Count = Field(default=2, le=64)
+    element_bytes: Size = Field(default=4, alias="element", ge=1, le=16)
+
+
+class GemmStep(ArrayStep):
+    kind: Literal["gemm"]
+    m: Dimension
+    n: Dimension
+    k: Dimension
+
+
+class VitStep(ArrayStep):
+    kind: Literal["vit"]
+    model: Annotated[Literal["base", "large", "huge"], AnyCase] = "base"
+    layers: Count | None = Field(default=None, le=1000)
+
+
 class TraceStep(BaseStep):
     kind: Literal["trace"]
     path: Path
@@ -143,11 +166,13 @@ class Write(Section):
     peer: Name = Field(alias="to")
     size_bytes: Size = Field(default=0, alias="size")
     flag: Name | None = None
+    address: Size = 0
 
 
 class Read(Section):
     peer: Name = Field(alias="from")
     size_bytes: Size = Field(alias="size", ge=1)
+    address: Size = 0
 
 
 class Wait(Section):
@@ -201,6 +226,8 @@ Step = Annotated[
     | TraceStep
     | ProgramStep
     | KernelStep
+    | GemmStep
+    | VitStep
     | TrafficStep
     | DataParallelStep,
     Field(discriminator="kind"),

@@ -8,8 +8,9 @@ from eidola_par.config import units
 from eidola_par.config.control import CongestionControl, FlowControl, NoControl, Recovery
 from eidola_par.config.fields import AnyCase, Count, Energy, Name, Rate, Section, Size, Time
 from eidola_par.config.gpu import Gpu
+from eidola_par.config.host import Host
 from eidola_par.config.library import Library, Transport
-from eidola_par.config.shapes import GpuCount, Grid, Latency, Link, Shape
+from eidola_par.config.shapes import GpuCount, Grid, Latency, Link, Pcie, Shape
 
 RoutingName = Literal["ecmp", "minimal", "dimension_order", "spray", "adaptive", "valiant", "ugal"]
 
@@ -78,12 +79,19 @@ class System(Section):
     gpu: Gpu = Field(default_factory=Gpu)
     node: Server | None = None
     network: Network | None = None
+    host: Host | None = None
     library: Library | None = None
     links: list[LinkChange] = Field(default_factory=list, max_length=1000)
     recovery: Recovery = Field(default_factory=Recovery)
+
+    @property
+    def limits_reads(self) -> bool:
+        return bool(self.host or self.gpu.reads)
 
     @model_validator(mode="after")
     def _has_a_fabric(self) -> "System":
         if not (self.node or self.network):
             raise ValueError("give a preset, a `network` or a `node`")
+        if bool(self.host) != bool(self.node and isinstance(self.node.topology, Pcie)):
+            raise ValueError("a `host` and a `node` with the topology `pcie` need each other")
         return self

@@ -93,6 +93,6 @@ class Rewiring:
                     s.ports["sequence"][ports] + 1
                 ) & SEQUENCE_MASK
                 calendar.add_events(s, table(
-                    EVENT, len(ports), time_ps=time_ps, inlet=ports, sequence=-1 - sequences,
+                    EVENT, len(ports), time_ps=time_ps, inlet=ports, sequence=sequences - SEQUENCE_MASK - 1,
                     kind=Kind.CREDIT, channel=channel, size_bytes=credit_bytes,
                 ))  # fmt: skip

@@ -128,7 +128,7 @@ def _act(s: State, row: int, instruction: Record, a: int, b: int, c: int, now_ps
         lanes.begin(lane, Activity.DRAIN if op == Op.DRAIN else Activity.JOIN, NO_LABEL, now_ps)
         return False
     if op == Op.READ:
-        return _read(s, row, a, b, c, now_ps)
+        return _read(s, row, a, b, c, d, now_ps)
     if op == Op.OCCUPY:
         lane["shares"], lane["workgroup"] = a, b
         return a == 0 or lanes.occupy(s, row, now_ps)
@@ -164,12 +164,14 @@ def _act(s: State, row: int, instruction: Record, a: int, b: int, c: int, now_ps
 
 
 @inlined
-def _read(s: State, row: int, peer_id: int, size_bytes: int, blocks: int, now_ps: int) -> bool:
+def _read(
+    s: State, row: int, peer_id: int, size_bytes: int, blocks: int, address: int, now_ps: int
+) -> bool:
     gpu = s.gpus[s.lanes[row]["gpu"]]
     if peer_id == gpu["id"]:
         return True
     flag = FIRST_READ_FLAG + gpu["serial"] % FIRST_READ_FLAG if blocks else NO_FLAG
-    nic.issue(s, row, peer_id, size_bytes, flag, 0, Mark.REQUEST, 0, 0, now_ps)
+    nic.issue(s, row, peer_id, size_bytes, flag, address, Mark.REQUEST, 0, 0, now_ps)
     return not blocks or waits.wait(s, row, Activity.READ, flag, 1, now_ps)
 
 

@@ -71,7 +71,7 @@ def empty_logs(share: Share, store: RowStore, even_if_short: bool = False) -> No
 def _counters(share: Share) -> Iterator[tuple[str, slice, np.ndarray]]:
     """Each counter's table, its meters, and the ids that these belong to."""
     first = 0
-    for kind, counters, ids in blocks(share.link_ids, share.gpu_ids, share.is_connected):
+    for kind, counters, ids in blocks(share.link_ids, share.gpu_ids, share.has_controls):
         names = [counter.name.lower() for counter in counters]
         end = first + len(names) * len(ids)
         for offset, name in enumerate(names):

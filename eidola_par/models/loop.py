@@ -13,11 +13,13 @@ from eidola_par.models import (
     meters,
     nic,
     port,
+    sending,
     switch,
     trains,
     waits,
 )
 from eidola_par.models.connected import arrivals, gates, senders
+from eidola_par.models.hosts import access, paths, reads
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind, Mark
 from eidola_par.results.layout import NO_CAUSE
 
@@ -75,7 +77,7 @@ def _handle(s: State, event: Record) -> None:
             gates.time_pause(s, event)
         port.receive_credit(s, event)
     elif kind == Kind.PORT_FREE:
-        nic.take_turn(s, _gpu_of(s, event), int(event["sequence"]), event["time_ps"])
+        sending.take_turn(s, _gpu_of(s, event), int(event["sequence"]), event["time_ps"])
     elif kind >= Kind.PACKET:
         arrivals.handle(s, event)
     else:
@@ -99,6 +101,12 @@ def _handle_at_gpu(s: State, event: Record) -> None:
         lanes.spawn(s, gpu_row, int(event["row"]), NONE, now_ps)
     elif kind == Kind.PACED:
         senders.hear(s, gpu_row, event)
+    elif kind == Kind.READY:
+        reads.wake(s, gpu_row, now_ps)
+    elif kind == Kind.TRANSLATED:
+        access.go_on(s, s.ports[event["inlet"]]["node"], event)
+    elif kind == Kind.COPIED:
+        paths.pass_on(s, s.ports[event["inlet"]]["node"], event)
     elif kind == Kind.MEMORY:
         memory.end_accesses(s, gpu_row, now_ps)
     else:

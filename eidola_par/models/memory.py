@@ -143,16 +143,26 @@ def count_accesses(s: State, lane: Record, now_ps: int) -> None:
 
 
 @compiled
-def take_in(s: State, gpu_row: int, train: Record, tail_ps: int) -> None:
-    """A peer's write or read. Each of its packets is a requester."""
+def take_in(s: State, gpu_row: int, train: Record, tail_ps: int, share: float) -> None:
+    """A peer's write or read, or the share of it that no cache has. Each packet is a requester."""
     packets, size_bytes = int(train["packets"]), int(train["packet_bytes"])
     if train["marks"] & Mark.REQUEST:
         packet_bytes = s.ports[train["inlet"]]["payload_bytes"]
         packets = min(-(-train["size_bytes"] // packet_bytes), BURST)
         size_bytes = train["size_bytes"] // packets
-    row = _enter(s, gpu_row, size_bytes, packets, NONE, train["time_ps"])
+    row = _enter(s, gpu_row, int(size_bytes * share), packets, NONE, train["time_ps"])
     copy_record(s.access_trains[row], train)
     s.access_trains[row]["time_ps"] = tail_ps
+
+
+@compiled
+def steal_lines(s: State, gpu_row: int, now_ps: int, lines: int) -> int:
+    """Reads some lines between the others' accesses, which wait. Returns the time that each takes."""
+    memory, line_bytes = s.memories[gpu_row], s.run["line_bytes"]
+    catch_up(s, memory, now_ps)
+    if memory["requesters"]:
+        memory["served_bytes"] -= lines * line_bytes / memory["requesters"]
+    return memory["latency_ps"] + int((1 + memory["requesters"]) * line_bytes * memory["byte_ps"])
 
 
 @compiled
@@ -173,11 +183,9 @@ def end_accesses(s: State, gpu_row: int, now_ps: int) -> None:
         memory["first"] = _merge(s, access["left"], access["right"])
         memory["requesters"] -= access["requesters"]
         if access["lane"] != NONE:
-            _end_compute(s, access["lane"], now_ps + s.run["memory_latency_ps"], now_ps)
-        elif train["marks"] & Mark.LAST:
-            land_later(
-                s, gpu_row, train, max(now_ps, train["time_ps"]) + s.run["memory_latency_ps"]
-            )
+            _end_compute(s, access["lane"], now_ps + memory["latency_ps"], now_ps)
+        elif train["marks"] & Mark.LAST or (train["flow"] < 0 and not train["marks"] & Mark.REPLY):
+            land_later(s, gpu_row, train, max(now_ps, train["time_ps"]) + memory["latency_ps"])
         give(s.free_accesses, row)
     _set_timer(s, gpu_row, now_ps)
 

@@ -18,7 +18,7 @@ from eidola_par.results import ramps
 from eidola_par.results.layout import GpuControl, GpuCounter, LinkControl, LinkCounter
 
 PER_LINK, PER_GPU = len(LinkCounter), len(GpuCounter)
-# These follow all the others, and only if a fabric is connected.
+# These follow all the others, and only with a connected fabric or a host.
 CONTROLS_PER_LINK, CONTROLS_PER_GPU = len(LinkControl), len(GpuControl)
 
 METERING = words("meters", "bins", "doublings", "horizon_ps", "fixed_ps")
@@ -37,11 +37,11 @@ _accrued = inlined(ramps.accrued)
 
 
 def blocks(
-    links: np.ndarray, gpus: np.ndarray, is_connected: bool
+    links: np.ndarray, gpus: np.ndarray, has_controls: bool
 ) -> list[tuple[str, Any, np.ndarray]]:
     """The meters in order: a kind of owner, its counters, and the owners."""
     usual = [("link", LinkCounter, links), ("gpu", GpuCounter, gpus)]
-    return [*usual, *[("link", LinkControl, links), ("gpu", GpuControl, gpus)] * is_connected]
+    return [*usual, *[("link", LinkControl, links), ("gpu", GpuControl, gpus)] * has_controls]
 
 
 @inlined

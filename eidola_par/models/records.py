@@ -26,13 +26,16 @@ class Kind(IntEnum):
     MEMORY = 8  # an access may have ended
     PACED = 9  # a connection may send again
     PAUSE = 10  # or its end
-    PACKET = 11  # a numbered one
-    RESENT = 12  # the same, until it has left its GPU
-    TRIMMED = 13  # its header, on the way to its target
-    LOST = 14  # and on the way back
-    ACK = 15
-    SLOW_DOWN = 16
-    CATCH_UP = 17  # more transfers of a connection may end
+    READY = 11  # a paced read may ask for more
+    TRANSLATED = 12  # a train's addresses
+    COPIED = 13  # a staged train, by the CPU
+    PACKET = 14  # a numbered one
+    RESENT = 15  # the same, until it has left its GPU
+    TRIMMED = 16  # its header, on the way to its target
+    LOST = 17  # and on the way back
+    ACK = 18
+    SLOW_DOWN = 19
+    CATCH_UP = 20  # more transfers of a connection may end
 
 
 class Mark(IntEnum):
@@ -126,7 +129,10 @@ GPU = words(
 )  # fmt: skip
 MEMORY = np.dtype(
     [(name, "f8") for name in ("byte_ps", "served_bytes", "inbound_bytes", "lost_ps")]
-    + [(name, "i8") for name in ("updated_ps", "timer_ps", "requesters", "pollers", "first")],
+    + [
+        (name, "i8")
+        for name in ("latency_ps", "updated_ps", "timer_ps", "requesters", "pollers", "first")
+    ],
     align=True,
 )  # `byte_ps` is 0 on a GPU without detail
 ACCESS = np.dtype(
@@ -138,8 +144,9 @@ ADDRESS = words("unit", "inlet")
 # The transfers that take turns on one virtual channel of a GPU's port.
 SOURCE = words("first", "last", "serving", "busy")
 TRANSFER = words(
-    "gpu", "next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane", "due_ps"
-)
+    "gpu", "next", "target_id", "left_bytes", "flag", "flow", "serial", "marks", "lane", "due_ps",
+    "packet_bytes", "train_bytes", "address", "end_bytes",
+)  # fmt: skip
 
 # Also a sum in a switch, a connection's entry, or a packet that came early.
 FLAG = words(
@@ -161,7 +168,7 @@ CALL_TIMES = words("first_entry_ps", "last_entry_ps", "last_exit_ps", "exits")
 JOB_TIMES = words("start_ps", "freed_ps", "alone_end_ps")
 
 RUN = words(
-    "channels_per_port", "edge_ps", "limit_ps", "jitter", "line_bytes", "memory_latency_ps",
+    "channels_per_port", "edge_ps", "limit_ps", "jitter", "line_bytes",
     "poll_ps", "longest_poll_ps", "wake_ps", "wakes_one", "wakes_on_write", "monitor_capacity",
     "log_poll_ps", "overran", "unlogged", "logs_causes", "matrix_rows", "gpus_a_row",
     "end_ps", "settled", "reach_ps", "is_layered", "rewire_ps", "admit_ps",

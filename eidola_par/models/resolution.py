@@ -57,7 +57,7 @@ def choose_resolution(
         longest = max(1, _LONGEST_TRAIN_BYTES // packet_bytes)
         train_packets = train_packets.clip(1, np.where(has_trains, longest, 1))
     bins = 2 * int(
-        np.clip(_BINS_IN_ALL // (len(links) + topology.gpus), _FEWEST_BINS, _MOST_BINS) // 2
+        np.clip(_BINS_IN_ALL // (len(links) + topology.eidolons), _FEWEST_BINS, _MOST_BINS) // 2
     )
     # The run lasts at least as long as its busiest link, so finer bins would only be merged.
     at_least_ps = (load.wire_bytes / links["bytes_per_s"]).max(initial=0) * 1e12 / 2
@@ -68,8 +68,8 @@ def choose_resolution(
     finds_path = settings.output.critical_path
     if finds_path is None:
         finds_path = bool(load.traffic["count"].sum() <= MOST_LOGGED_MESSAGES)
-    gpus_a_row = 1 << ((topology.gpus - 1) // MOST_MATRIX_ROWS).bit_length()
-    matrix_rows = -(-topology.gpus // gpus_a_row)
+    gpus_a_row = 1 << ((topology.eidolons - 1) // MOST_MATRIX_ROWS).bit_length()
+    matrix_rows = -(-topology.eidolons // gpus_a_row)
     return Resolution(
         train_packets, fidelity, fixed_ps, bins, doublings, finds_path, gpus_a_row, matrix_rows
     )

@@ -12,6 +12,7 @@ from eidola_par.engine.state import Record, State, record, table, words, zeros
 from eidola_par.models import meters, records
 from eidola_par.models.connected import setup as connected
 from eidola_par.models.connected.records import RECEIVER, SENDER
+from eidola_par.models.hosts import setup as hosts
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Inlet, Kind
 from eidola_par.models.resolution import FINEST_INTERVAL_PS, Resolution
 from eidola_par.results import layout
@@ -49,7 +50,7 @@ class Share:
     gpu_ids: np.ndarray
     node_ids: np.ndarray
     inlet_nodes: np.ndarray
-    is_connected: bool
+    has_controls: bool  # among its counters
 
     def grow_pools(self) -> None:
         for stack, arrays in POOLS.items():
@@ -71,12 +72,12 @@ class _Addressing:
         owner, port_owner = partition.owner, partition.owner[topology.links["source"]]
         self.node_ids = np.flatnonzero(owner == rank)
         self.link_ids = np.flatnonzero(port_owner == rank)
-        self.gpu_ids = self.node_ids[self.node_ids < topology.gpus]
+        self.gpu_ids = self.node_ids[self.node_ids < topology.eidolons]
         self.node_row, self.port_row = numbered_by_owner(owner), numbered_by_owner(port_owner)
         self.unit = -1 - np.searchsorted(partition.neighbours[rank], owner)
         self.unit[self.node_ids] = np.unique(partition.unit[self.node_ids], return_inverse=True)[1]
         ports = np.bincount(port_owner, minlength=len(partition.neighbours))
-        self.first_inlet = (ports[owner] + INLETS_PER_GPU * self.node_row)[: topology.gpus]
+        self.first_inlet = (ports[owner] + INLETS_PER_GPU * self.node_row)[: topology.eidolons]
 
 
 def build_share(
@@ -89,6 +90,7 @@ def build_share(
     width_ps = min(partition.least_delay_ps or calendar.NEVER_PS, calendar.WIDEST_BUCKET_PS)
     channels_per_port = int((links["virtual_channels"] * links["levels"]).max(initial=1))
     is_connected = bool(topology.protocols["connects"].any())
+    has_controls = is_connected or settings.system.limits_reads
     state = State(
         **calendar.allocate(
             records.EVENT, where.unit[inlet_nodes], width_ps, len(partition.neighbours[rank])
@@ -96,13 +98,14 @@ def build_share(
         run=_parameters(settings, topology, program, resolution, channels_per_port),
         **_ports(topology, where, resolution, channels_per_port),
         **_routes(topology, where, settings.seed),
-        **_eidolons(settings, program, where, is_connected),
-        **_meters(where, resolution, is_connected),
+        **_eidolons(settings, topology, program, where, is_connected),
+        **hosts.engines(settings.system, topology, where.gpu_ids),
+        **_meters(where, resolution, has_controls),
         **{name: zeros(_POOL_ROWS * n, dtype) for arrays in POOLS.values()
            for name, (dtype, n) in arrays.items()},
         **{stack: free_stack(_POOL_ROWS) for stack in POOLS},
     )  # fmt: skip
-    share = Share(state, where.link_ids, where.gpu_ids, where.node_ids, inlet_nodes, is_connected)
+    share = Share(state, where.link_ids, where.gpu_ids, where.node_ids, inlet_nodes, has_controls)
     start_lanes(
         share, program.roots_of(*(n for n, job in enumerate(program.jobs) if not job.is_queued)), 0
     )
@@ -138,14 +141,14 @@ def _parameters(
         records.RUN, channels_per_port=channels_per_port, edge_ps=gpu.edge_ps,
         limit_ps=settings.simulation.time_limit_ps,
         jitter=NONE if program.jitter is None else program.jitter,
-        line_bytes=gpu.memory.line_bytes, memory_latency_ps=gpu.memory.latency_ps,
+        line_bytes=gpu.memory.line_bytes,
         poll_ps=in_whole_cycles(sync.poll_ps) * spins,
         longest_poll_ps=in_whole_cycles(sync.longest_poll_ps), wake_ps=sync.wake_ps,
         wakes_one=sync.wake == "one", wakes_on_write=sync.wake_on == "write",
         monitor_capacity=min(sync.capacity or calendar.NEVER_PS, calendar.NEVER_PS),
         log_poll_ps=sync.log_poll_ps, logs_causes=resolution.finds_critical_path,
         matrix_rows=resolution.matrix_rows, gpus_a_row=resolution.gpus_a_row,
-        is_layered=not np.array_equal(topology.slots, [np.arange(topology.gpus)]),
+        is_layered=not np.array_equal(topology.slots, [np.arange(topology.eidolons)]),
     )  # fmt: skip
 
 
@@ -167,7 +170,7 @@ def _ports(
         )},
     )  # fmt: skip
     credit = np.where(output_bytes, output_bytes, records.UNLIMITED_BYTES).repeat(channels_per_port)
-    sources = int((links["source"] < topology.gpus).sum()) * channels_per_port
+    sources = int((links["source"] < topology.eidolons).sum()) * channels_per_port
     channels = table(records.CHANNEL, len(credit), credit_bytes=credit, first=NONE)
     return {
         "ports": ports,
@@ -200,7 +203,7 @@ def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]
     return {
         "nodes": nodes,
         "views": topology.views[ids],
-        "gpu_fabrics": topology.views["fabric"][: topology.gpus].copy(),
+        "gpu_fabrics": topology.views["fabric"][: topology.eidolons].copy(),
         "slots": topology.slots.ravel(),
         "rules": rules,
         "choices": where.port_row[own_choices].astype(np.int32),
@@ -208,12 +211,13 @@ def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]
 
 
 def _eidolons(
-    settings: Settings, program: Program, where: _Addressing, is_connected: bool
+    settings: Settings, topology: Topology, program: Program, where: _Addressing, is_connected: bool
 ) -> dict[str, Any]:
     ids, inlets = where.gpu_ids, where.first_inlet
     expected_flags = 64 * len(ids) + len(program.constants) // 4 + len(program.flags)
     expected_flags += is_connected * (64 * len(ids) + 2 * len(program.traffic))
     gpu, slowed = settings.system.gpu, program.slowdowns["gpu"]
+    memories = hosts.memories(settings.system, topology, ids)
     byte_ps = 1e12 / gpu.memory.bytes_per_s if gpu.memory.bytes_per_s else 0.0
     return {
         "gpus": table(
@@ -223,7 +227,8 @@ def _eidolons(
             end_slowdown=np.searchsorted(slowed, ids, "right"),
         ),
         "memories": table(
-            records.MEMORY, len(ids), byte_ps=byte_ps * program.detailed[ids], first=NONE,
+            records.MEMORY, len(ids), byte_ps=memories["byte_ps"] * program.detailed[ids],
+            latency_ps=memories["latency_ps"], first=NONE,
             timer_ps=calendar.NEVER_PS,
         ),
         "idle_memory_byte_ps": np.array([byte_ps]),
@@ -244,8 +249,8 @@ def _eidolons(
     }  # fmt: skip
 
 
-def _meters(where: _Addressing, resolution: Resolution, is_connected: bool) -> dict[str, Any]:
-    blocks = meters.blocks(where.link_ids, where.gpu_ids, is_connected)
+def _meters(where: _Addressing, resolution: Resolution, has_controls: bool) -> dict[str, Any]:
+    blocks = meters.blocks(where.link_ids, where.gpu_ids, has_controls)
     count = sum(len(names) * len(ids) for _, names, ids in blocks)
     bins = 0 if resolution.fixed_interval_ps else resolution.bins
     return {

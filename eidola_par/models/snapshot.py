@@ -23,6 +23,7 @@ _FROM_PARTITION = {
     "ports": ("peer_unit", "peer_inlet", "node"),
     "gpus": ("unit",),
     "gates": ("first_state", "end_state"),
+    "engines": ("first_line",),
 }
 _REFERENCES = {
     "channels": {"first": "queued", "last": "queued"},
@@ -36,6 +37,7 @@ _REFERENCES = {
     "rounds": {"first": "senders", "last": "senders", "serving": "outgoing"},
     "senders": {"gpu": "gpus", "next": "senders", "first": "outgoing", "last": "outgoing"}
     | {"first_lost": "queued", "last_lost": "queued"},
+    "engines": {"first": "outgoing", "last": "outgoing", "asking": "outgoing"},
     "receivers": {"gpu": "gpus"},
     "gpus": {"first_queued": "lanes", "last_queued": "lanes"},
     "memories": {"first": "accesses"},
@@ -56,17 +58,19 @@ def _fixed_owners(share: Share) -> dict[str, np.ndarray]:
     """The node of each row of the tables that the plan sizes."""
     s, gpus = share.state, share.gpu_ids
     ports = share.inlet_nodes[: len(s.ports)]
+    hosts = gpus[: len(s.engines)][s.engines["is_host"] > 0]
     channels = ports.repeat(s.run["channels_per_port"])
     meter_owners = np.concatenate(
         [
             own.repeat(len(counters))
-            for _, counters, own in meters.blocks(ports, gpus, share.is_connected)
+            for _, counters, own in meters.blocks(ports, gpus, share.has_controls)
         ]
     )
     return {
         "ports": ports, "last_trains": ports, "channels": channels,
         "sources": channels[: len(s.sources)], "gpus": gpus, "memories": gpus,
         "gates": ports[: len(s.gates)], "pauses": channels[: len(s.pauses)],
+        "engines": gpus[: len(s.engines)], "lines": hosts.repeat(len(s.lines) // max(len(hosts), 1)),
         "rounds": channels[: len(s.rounds)],
         "open_ramps" if s.metering["fixed_ps"] else "bins": meter_owners,
     }  # fmt: skip

@@ -49,6 +49,12 @@ def next_sequence(sender: Record) -> int:
 
 
 @inlined
+def own_sequence(port: Record) -> int:
+    """For an event that a port sends itself. Its peer's numbers are not negative."""
+    return next_sequence(port) - SEQUENCE_MASK - 1
+
+
+@inlined
 def retime(train: Record, first_ps: int, last_ps: int) -> None:
     """Moves a train's full packets by one amount and its last packet by another."""
     train["time_ps"] += first_ps
@@ -75,6 +81,8 @@ def return_credit(s: State, train: Record, freed_ps: int) -> None:
 
 @inlined
 def charge_sent(s: State, port: Record, train: Record, start_ps: int, done_ps: int) -> None:
+    if train["marks"] & Mark.REPLY and train["flow"] < 0:  # staged, and counted by its writer
+        return
     sent = GpuCounter.SERVED_BYTES if train["marks"] & Mark.REPLY else GpuCounter.WRITTEN_BYTES
     charge_gpu(s, port["node"], sent, start_ps, done_ps, payload_bytes(train))
 

@@ -8,6 +8,9 @@ import numpy as np
 from eidola_par.results.file import ResultFile
 
 _MOST_LISTED = 100
+_SUMMED = (
+    "resent_bytes", "rate_cuts", "tlb_hits", "tlb_misses", "cache_hits", "cache_misses", "staged_bytes"
+)  # fmt: skip
 
 
 def jobs(result: ResultFile) -> list[dict[str, Any]]:
@@ -33,7 +36,8 @@ def control(result: ResultFile) -> dict[str, Any]:
     return {
         "pause_us": int(links["pause_ps"].sum()) / 1e6,
         **{name: int(links[name].sum()) for name in ("marked_packets", "lost_packets")},
-        **{name: int(gpus[name].sum()) for name in ("resent_bytes", "rate_cuts")},
+        **{name: int(gpus[name].sum()) for name in _SUMMED},
+        **{f"{name}_us": int(gpus[f"{name}_ps"].sum()) / 1e6 for name in ("translation", "copy")},
         "energy_j": float(8e-15 * links["wire_bytes"] @ energy_fj) if energy_fj.any() else None,
     }
 

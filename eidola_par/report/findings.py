@@ -91,7 +91,8 @@ def _from_totals(result: ResultFile) -> list[str]:
     for gpu in largest(compute_ps, 1):
         ratio = compute_ps[gpu] / np.median(compute_ps[compute_ps > 0])
         lines.append(
-            f"GPU {gpu} computed longest: {format_time(compute_ps[gpu])}, {ratio:.2f}x the median."
+            f"{result.gpu_name(gpu)} computed longest: {format_time(compute_ps[gpu])}, "
+            f"{ratio:.2f}x the median."
         )
     return lines
 
@@ -108,7 +109,9 @@ class _Story:
         """A GPU on the path that computed much longer than most."""
         totals_ps = self.result.records("totals/gpu")["compute_ps"]
         for gpu in largest(self.blame.by_owner_ps["compute"], 1):
-            others_ps = np.delete(totals_ps, gpu)
+            if gpu >= (gpus := self.result.gpu_count - self.result.hosts):
+                break
+            others_ps = np.delete(totals_ps[:gpus], gpu)
             usual_ps = np.median(others_ps[others_ps > 0]) if others_ps.any() else totals_ps[gpu]
             extra_ps = min(totals_ps[gpu] - usual_ps, self.blame.by_owner_ps["compute"][gpu])
             if totals_ps[gpu] > _OUTLIER * usual_ps and extra_ps > 0.001 * self.result.end_ps:
@@ -127,7 +130,7 @@ class _Story:
                 "compute": "compute",
                 "synchronisation": "synchronisation (launch overheads, polling and waking)",
             }[part]
-            where = self._where(self.blame.by_owner_ps[part], "GPU {}".format, "GPUs")
+            where = self._where(self.blame.by_owner_ps[part], self.result.gpu_name, "GPUs")
             return f"The run is bound by {subject}: {self._share(times_ps[part])}{where}."
         part = max(LINK_PARTS, key=self.blame.total_ps.__getitem__)
         causes = {"serialisation": "bandwidth", "propagation": "latency", "queueing": "congestion"}

@@ -62,7 +62,7 @@ class _Tracks:
                 scale,
                 lambda i, what=what: (self.links_pid, f"{result.link_name(i)} ({i}) {what}"),
             )
-        names = [*(f"GPU {gpu}" for gpu in range(result.gpu_count)), "links", "critical path"]
+        names = [*map(result.gpu_name, range(result.gpu_count)), "links", "critical path"]
         for pid, name in enumerate(names, 1):
             yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}
         for (pid, name), tid in self.threads.items():

@@ -24,7 +24,7 @@ def summarise(result: ResultFile) -> dict[str, Any]:
     return {
         "status": result.status,
         "time_us": result.end_ps / 1e6,
-        "gpus": result.gpu_count,
+        "gpus": result.gpu_count - result.hosts,
         "ranks": int(run["ranks"]),
         "fidelity": result.fidelity,
         "train_packets": int(run["train_packets"]),

@@ -74,13 +74,17 @@ def _stranded_text(summary: dict[str, Any]) -> list[str]:
 
 
 def fabric_text(summary: dict[str, Any]) -> list[str]:
-    """What flow control, congestion control and the links' energy came to, if anything."""
+    """What flow and congestion control, the hosts and the links' energy came to, if anything."""
     parts = {
         "pause_us": f"links were paused for {_time(summary['pause_us'])} in all",
         "marked_packets": f"{counted(summary['marked_packets'], 'packet')} marked",
         "rate_cuts": counted(summary["rate_cuts"], "rate cut"),
         "lost_packets": f"{counted(summary['lost_packets'], 'packet')} lost",
         "resent_bytes": f"{format_size(summary['resent_bytes'])} resent",
+        "staged_bytes": f"{format_size(summary['staged_bytes'])} staged in host memory",
+        "copy_us": f"CPUs copied for {_time(summary['copy_us'])}",
+        "tlb_misses": f"{summary['tlb_misses']:,} TLB misses to {summary['tlb_hits']:,} hits",
+        "cache_misses": f"{summary['cache_misses']:,} cache misses to {summary['cache_hits']:,} hits",
         "energy_j": f"links used {summary['energy_j'] or 0:.4g} J",
     }
     said = [text for key, text in parts.items() if summary[key]]

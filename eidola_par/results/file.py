@@ -38,6 +38,8 @@ class ResultFile:
             self.gpu_count, self.end_ps, self.interval_ps, self.cycle_ps = (
                 int(head[name]) for name in ("gpus", "end_ps", "interval_ps", "cycle_ps")
             )
+            self.hosts = int(head["hosts"])  # they have the last rows among the GPUs
+            self.gpu_count += self.hosts
             self.gpus_a_row = int(head["gpus_a_row"])
             self.has_all_transfers = bool(head["has_all_transfers"])
             self.activities: list[str] = json.loads(head["activities"])
@@ -100,6 +102,9 @@ class ResultFile:
     @cached_property
     def _link_ends(self) -> np.ndarray:
         return self.records("topology/links")[["source", "target"]]
+
+    def gpu_name(self, gpu: int) -> str:
+        return f"GPU {gpu}" if gpu < self.gpu_count - self.hosts else self.node_names[gpu]
 
     def link_ends(self, link: int) -> dict[str, str]:
         source, target = self._link_ends[link]

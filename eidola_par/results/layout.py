@@ -43,6 +43,13 @@ class GpuControl(IntEnum):
     RESENT_BYTES = 0
     RATE_CUTS = 1
     ALLOWED_BYTES = 2
+    TLB_HITS = 3
+    TLB_MISSES = 4
+    TRANSLATION_PS = 5
+    CACHE_HITS = 6
+    CACHE_MISSES = 7
+    STAGED_BYTES = 8
+    COPY_PS = 9
 
 
 COUNTERS = {

@@ -11,7 +11,7 @@ from eidola_par.config.settings import Experiment
 from eidola_par.config.system import Fabric
 from eidola_par.config.units import format_size
 from eidola_par.errors import SettingError
-from eidola_par.topology import clos, dragonfly, explicit, grids, optical
+from eidola_par.topology import clos, dragonfly, explicit, grids, optical, pcie
 from eidola_par.topology.changes import change_links
 from eidola_par.topology.graph import MOST_CHANNELS, NETWORK, Topology
 from eidola_par.topology.joining import in_planes, join
@@ -26,7 +26,9 @@ def build_topology(experiment: Experiment) -> Topology:
         raise SettingError("this has no effect: no link goes down", "system", "recovery")
     links = topology.links
     channels = links["levels"] * links["virtual_channels"]
-    if crosses_fabrics(topology):  # a packet keeps its channel, and climbs on
+    if crosses_fabrics(topology) or (
+        system.host and (links["fabric"] == NETWORK).any()
+    ):  # a packet keeps its channel, and climbs on
         inside = links["fabric"] != NETWORK
         links["levels"][inside] += -(-channels[~inside].max() // links["virtual_channels"][inside])
         with _under("node"):
@@ -35,6 +37,9 @@ def build_topology(experiment: Experiment) -> Topology:
         cause = f"keeping these routes free of deadlock needs over {MOST_CHANNELS} virtual channels"
         raise SettingError(cause, "system")
     topology.protocols = choose_protocols(topology, system)
+    if system.limits_reads and topology.protocols["connects"].any():
+        cause = "this works only with credits, routing by flow and links that do not change"
+        raise SettingError(cause, "system", *(["host"] if system.host else ["gpu", "reads"]))
     return topology
 
 
@@ -55,17 +60,26 @@ def _assemble(experiment: Experiment) -> Topology:
     if network and not per_server:
         raise SettingError("say how many GPUs a server has", "system", "node", "gpus")
     full, rest = divmod(gpus, per_server or gpus)
+    node.per_server, node.is_joined = per_server, gpus > (per_server or gpus)
     servers = [node.build(per_server or gpus)] * full if full else []
     servers += [node.build(rest)] if rest else []
     if len(servers) == 1:
         if experiment.wrote("system", "network"):
             cause = f"this has no effect: all {gpus} GPUs are in one server"
             raise SettingError(cause, "system", "network")
+        if experiment.wrote("system", "host", "nic"):
+            raise SettingError("this has no effect with one server", "system", "host", "nic")
         return join(servers, None)
     if not network:
         raise SettingError(f"{len(servers)} servers need a `network` to join them", "system")
-    network.per_server = per_server
-    return join(servers, network.build(gpus))
+    ends = [len(server.adapters.nodes) if server.adapters else server.gpus for server in servers]
+    network.per_server = ends[0]
+    joining = network.build(sum(ends))
+    if system.host:  # adapters have buffers, and a packet comes to them on any level
+        into_ends = joining.links["target"] < joining.gpus
+        joining.links["buffer_bytes"][into_ends] = network.fabric.switch.buffer_bytes
+        joining.links["levels"] += servers[0].links["levels"].max()
+    return join(servers, joining)
 
 
 class _Blueprint:
@@ -75,6 +89,7 @@ class _Blueprint:
         self.experiment, self.section, self.fabric = experiment, section, fabric
         self.gpus: int | None = None
         self.per_server: int | None = None
+        self.is_joined = False
         with _under(section):
             self._build = self._builder(fabric)
 
@@ -93,6 +108,13 @@ class _Blueprint:
                 if self.section == "node":
                     raise SettingError("an optical switch must be the `network`", "topology")
                 return lambda gpus: optical.optical(gpus, shape, fabric)
+            case shapes.Pcie():
+                self._refuse("a PCIe tree has one plane", "planes")
+                if not (host := self.experiment.settings.system.host) or self.section != "node":
+                    raise SettingError("a PCIe tree must be the `node`", "topology")
+                return lambda gpus: pcie.pcie_server(
+                    gpus, self.per_server or gpus, shape, fabric, host, self.is_joined
+                )
             case shapes.FullMesh():
                 self._refuse("a full mesh has no switches", "switch")
                 return lambda gpus: grids.full_mesh(gpus, fabric)

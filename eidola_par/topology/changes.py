@@ -45,7 +45,7 @@ def _cables(topology: Topology, change: LinkChange) -> np.ndarray:
     start, end = (_matching(names, pattern) for pattern in (change.start, change.end))
     chosen = start[links["source"]] & end[links["target"]]
     if not chosen.any():
-        examples = ", ".join(["gpu0", *names[topology.gpus :: 1 + len(names) // 4]])
+        examples = ", ".join(["gpu0", *names[topology.eidolons :: 1 + len(names) // 4]])
         raise SettingError(
             f"no cable joins {change.start} and {change.end}; nodes have names like {examples}"
         )

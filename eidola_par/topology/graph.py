@@ -47,7 +47,18 @@ LINK_STATE = _words("link", "from_ps", "bytes_per_s")
 
 
 @dataclass
+class Adapters:
+    """Where a server meets the network, if its GPUs have no ports of their own on it."""
+
+    nodes: np.ndarray
+    of_eidolon: np.ndarray  # an index of `nodes`
+    ways: list[np.ndarray]  # by node: the links towards the nearest
+
+
+@dataclass
 class Topology:
+    """Its first nodes are eidolons: the GPUs, and then any hosts."""
+
     gpus: int
     names: list[str]
     nodes: np.ndarray
@@ -58,12 +69,23 @@ class Topology:
     slots: np.ndarray  # by layer and GPU: its address, less the layer's first
     notes: list[str] = field(default_factory=list)
     torus: tuple[int, ...] = ()  # its sizes, if the GPUs of each server, or all, are its points
+    homes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # each eidolon's host
+    adapters: Adapters | None = None
     is_rail_only: bool = False  # the network reaches a server, and its own fabric the GPU
     link_states: np.ndarray = field(default_factory=lambda: np.zeros(0, LINK_STATE))
     epochs_ps: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     # By epoch and fabric, the network last: the layer of its routes round failed links, or 0.
     reroutes: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.int64))
     protocols: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of servers; of the network
+
+    @property
+    def eidolons(self) -> int:
+        return self.slots.shape[1]
+
+    def are_pools(self, ids: np.ndarray) -> np.ndarray:
+        return np.array(
+            [i >= self.gpus and self.names[i].endswith("pool") for i in ids.tolist()], bool
+        )
 
     def link_protocols(self) -> np.ndarray:
         """The row of `protocols` for each link."""

@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from eidola_par.topology.graph import NETWORK, Topology, check_link_count, shifted
+from eidola_par.topology.graph import NETWORK, NODE, RULE, VIEW, Topology, check_link_count, shifted
+from eidola_par.topology.routes import LAYER
 
 
 def in_planes(one: Topology, planes: int) -> Topology:
@@ -54,41 +55,90 @@ def join(servers: list[Topology], network: Topology | None) -> Topology:
     """One graph of servers and the network between them, with links and rules in node order."""
     fabrics = [*enumerate(servers), *([(NETWORK, network)] if network else [])]
     check_link_count(sum(len(fabric.links) for _, fabric in fabrics))
-    gpus = network.gpus if network else servers[0].gpus
-    far_layer = len(servers[0].slots) if servers else 0
-    names = [f"gpu{gpu}" for gpu in range(gpus)]
-    at_gpus, parts = [], []
-    first_gpu = first_link = first_choice = 0
-    for number, fabric in fabrics:
-        offset, layer = (0, far_layer) if number == NETWORK else (first_gpu, 0)
-        nodes, views, own = fabric.nodes.copy(), fabric.views.copy(), fabric.gpus
-        ids = np.r_[offset + np.arange(own), len(names) + np.arange(len(nodes) - own)]
+    homes = servers or [fabrics[0][1]]  # the fabrics that own the eidolons
+    ids, far_layer = _node_ids(homes), len(servers[0].slots) if servers else 0
+    gpus, eidolons = (sum(getattr(own, name) for own in homes) for name in ("gpus", "eidolons"))
+    ends, end_of = _network_ends(homes, ids)
+    if network and servers:
+        ids.append(np.r_[ends, sum(map(len, ids)) + np.arange(len(network.nodes) - len(ends))])
+    count = max(own.max() for own in ids) + 1
+    nodes, views, names = np.zeros(count, NODE), np.zeros(count, VIEW), np.empty(count, object)
+    parts, first_link, first_choice = [], 0, 0
+    for (number, fabric), own in zip(fabrics, ids, strict=True):
+        layer, new = (
+            far_layer * (number == NETWORK),
+            slice(fabric.gpus if servers and number == NETWORK else 0, None),
+        )
         prefix = f"server{number}." if number != NETWORK and len(servers) > 1 else ""
-        names += [prefix + name for name in fabric.names[own:]]
+        nodes[own[new]], views[own[new]] = fabric.nodes[new], fabric.views[new]
+        names[own[new]] = [prefix + name for name in fabric.names[new]]
         if servers:
-            nodes["server"], nodes["mesh"][nodes["mesh"] >= 0] = number, max(number, 0)
-        views["fabric"], views["layer"] = number, views["layer"] + layer
-        views["far_layer"], views["far_layers"] = views["layer"], views["layers"]
-        links = _renumbered(fabric.links, ids, first_link)
-        rules = shifted(fabric.rules, layer, first_choice)
-        links["fabric"], rules["node"] = number, ids[rules["node"]]
-        at_gpus.append((nodes[:own], views[:own]))
-        parts.append((nodes[own:], views[own:], links, rules, fabric.choices + first_link))
-        first_gpu, first_link = first_gpu + own, first_link + len(links)
-        first_choice += len(fabric.choices)
+            nodes["server"][own[new]] = number
+            nodes["mesh"][own[new]] = np.where(fabric.nodes["mesh"][new] >= 0, max(number, 0), -1)
+        views["fabric"][own[new]], views["layer"][own[new]] = (
+            number,
+            fabric.views["layer"][new] + layer,
+        )
+        views["far_layer"][own] = fabric.views["layer"] + layer if number == NETWORK else far_layer
+        views["far_layers"][own] = fabric.views["layers"] if number == NETWORK else 1
+        links, rules, choices = (
+            _renumbered(fabric.links, own, first_link),
+            fabric.rules,
+            fabric.choices,
+        )
+        if fabric.adapters:
+            rules, choices = _with_ways_out(fabric, fabric.adapters.ways, far_layer)
+        rules = shifted(rules, layer, first_choice)
+        links["fabric"], rules["node"] = number, own[rules["node"]]
+        parts.append((links, rules, choices + first_link))
+        first_link, first_choice = first_link + len(links), first_choice + len(choices)
 
-    nodes, views = map(np.concatenate, zip(*at_gpus[: len(servers) or 1], strict=True))
-    for name in ("far_layer", "far_layers") if network else ():
-        views[name] = at_gpus[-1][1][name]
-    slots = [np.hstack([server.slots for server in servers])] if servers else []
-    switches, switch_views, links, rules, choices = map(np.concatenate, zip(*parts, strict=True))
+    names[:gpus] = [f"gpu{gpu}" for gpu in range(gpus)]
+    slots, hosts = np.zeros((len(homes[0].slots), eidolons), np.int64), np.zeros(eidolons, np.int64)
+    for fabric, own in zip(homes, ids, strict=False):
+        slots[:, own[: fabric.eidolons]], hosts[own[: len(fabric.homes)]] = (
+            fabric.slots,
+            own[fabric.homes],
+        )
+    links, rules, choices = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((links["target"], links["source"]))
     renumbered, links = np.argsort(order), links[order]
     links["reverse"] = renumbered[links["reverse"]]
     return Topology(
-        gpus, names, np.r_[nodes, switches], np.r_[views, switch_views], links,
-        rules[np.lexsort((rules["first"], rules["node"]))], renumbered[choices],
-        np.vstack(slots + ([network.slots] if network else [])),
+        gpus, names.tolist(), nodes, views, links, rules[np.lexsort((rules["first"], rules["node"]))],
+        renumbered[choices], np.vstack([slots, network.slots[:, end_of]]) if network and servers else slots,
         list(dict.fromkeys(note for _, fabric in fabrics for note in fabric.notes)),
-        torus=fabrics[0][1].torus, is_rail_only=bool(network and network.is_rail_only),
+        torus=fabrics[0][1].torus, homes=hosts, is_rail_only=bool(network and network.is_rail_only),
     )  # fmt: skip
+
+
+def _node_ids(fabrics: list[Topology]) -> list[np.ndarray]:
+    """The GPUs of all come first, then their hosts, then their switches."""
+    counts = np.array([(f.gpus, f.eidolons - f.gpus, len(f.nodes) - f.eidolons) for f in fabrics])
+    firsts = (counts.T.cumsum() - counts.T.ravel()).reshape(3, -1).T
+    return [
+        np.concatenate([np.arange(first, first + count) for first, count in zip(*row, strict=True)])
+        for row in zip(firsts, counts, strict=True)
+    ]
+
+
+def _network_ends(servers: list[Topology], ids: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes that the network joins, and which of them leads to each eidolon."""
+    gpus = np.arange(sum(server.eidolons for server in servers))
+    ends, end_of = list[int](), gpus.copy()
+    for server, own in zip(servers, ids, strict=True):
+        if server.adapters:
+            end_of[own[: server.eidolons]] = len(ends) + server.adapters.of_eidolon
+            ends += own[server.adapters.nodes].tolist()
+    return np.array(ends) if ends else gpus, end_of
+
+
+def _with_ways_out(
+    server: Topology, ways: list[np.ndarray], layer: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Its rules and choices, with those that send everything for the network to an adapter."""
+    rules, widths = np.zeros(len(ways), RULE), np.array(list(map(len, ways)))
+    rules["node"], rules["end"], rules["stride"] = np.arange(len(ways)), LAYER, LAYER
+    rules["choice"], rules["width"] = widths.cumsum() - widths, widths
+    own = shifted(rules[widths > 0], layer, len(server.choices))
+    return np.r_[server.rules, own], np.concatenate([server.choices, *ways])

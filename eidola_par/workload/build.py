@@ -11,6 +11,7 @@ from eidola_par.config.steps import ComputeStep, TraceStep
 from eidola_par.errors import SettingError
 from eidola_par.topology.paths import check_paths
 from eidola_par.workload import variability
+from eidola_par.workload.accelerator import gemm_step, vit_step
 from eidola_par.workload.collectives.step import collective_step
 from eidola_par.workload.data_parallel import data_parallel_step
 from eidola_par.workload.flows import flows_step
@@ -44,6 +45,8 @@ _STEP_BUILDERS: dict[str, Callable[[Builder, Any, np.ndarray], np.ndarray]] = {
     "data_parallel": data_parallel_step,
     "flows": flows_step,
     "kernel": kernel_step,
+    "gemm": gemm_step,
+    "vit": vit_step,
     "traffic": traffic_step,
     "profile": profile_step,
     "program": program_step,
@@ -137,7 +140,7 @@ def _stream(builder: Builder, name: str, rows: np.ndarray, skew: int | None) -> 
     first_row = builder.constants(rows[:, 1:])
     firsts = np.flatnonzero(np.diff(gpus * (builder.step + 1) + rows[:, -1], prepend=-1))
     steps = builder.constants(first_row + width * np.r_[firsts, len(rows)])
-    starts = np.searchsorted(gpus[firsts], np.arange(builder.topology.gpus + 1))
+    starts = np.searchsorted(gpus[firsts], np.arange(builder.topology.eidolons + 1))
     bounds = builder.constants(steps + starts)
 
     code = builder.routine(name=f"{builder.job.name} {name}".lstrip())

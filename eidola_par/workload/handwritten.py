@@ -5,11 +5,11 @@ from collections import Counter
 
 import numpy as np
 
-from eidola_par.config.steps import Operation, ProgramStep
+from eidola_par.config.steps import Operation, ProgramStep, Read, Write
 from eidola_par.errors import SettingError
 from eidola_par.workload.isa import NO_FLAG
 from eidola_par.workload.program import Builder, lanes
-from eidola_par.workload.routine import Operand, Register, load
+from eidola_par.workload.routine import GPU, Operand, Register, load
 
 _DEEPEST_REPEAT = 6
 _MOST_TURNS = 10**12
@@ -87,13 +87,13 @@ class _LaneWriter:
             label = builder.label("load" if op.load else "store")
             code.compute(0, label, op.load or 0, op.store or 0)
         elif op.write:
-            peer, peers = self._peer(op.write.peer, "write", "to")
+            peer, peers = self._peer(op.write, "write", "to")
             flag = builder.flag(op.write.flag) if op.write.flag else NO_FLAG
-            code.write(peer, op.write.size_bytes, flag)
+            code.write(peer, op.write.size_bytes, flag, op.write.address)
             builder.expect(own, peers, op.write.size_bytes, turns)
         elif op.read:
-            peer, peers = self._peer(op.read.peer, "read", "from")
-            code.read(peer, op.read.size_bytes)
+            peer, peers = self._peer(op.read, "read", "from")
+            code.read(peer, op.read.size_bytes, address=op.read.address)
             builder.expect(peers, own, op.read.size_bytes, turns)
         elif op.wait:
             name = op.wait.flag
@@ -110,9 +110,15 @@ class _LaneWriter:
             except SettingError as error:
                 raise error.under("repeat") from None
 
-    def _peer(self, text: str, *key: str) -> tuple[Operand, np.ndarray | int]:
-        """A GPU's number, or `self+k` counted round the step's GPUs: for the code, and by lane."""
+    def _peer(self, transfer: Write | Read, *key: str) -> tuple[Operand, np.ndarray | int]:
+        """A GPU, a host, or `self+k` counted round the step's GPUs: for the code, and by lane."""
+        text, own = transfer.peer, self.gpus[self.own]
         words = text.lower().replace(" ", "")
+        if words.startswith(("host", "pool")):
+            hosts = self.builder.hosts_named(words, own, *key)
+            return load(GPU + self.builder.by_gpu(own, hosts)), hosts
+        if transfer.address:
+            raise SettingError("this has an effect only in a host or a pool", key[0], "address")
         words = {"next": "self+1", "previous": "self-1"}.get(words, words)
         if relative := re.fullmatch(r"self([+-]\d{1,9})?", words):
             shift, count = int(relative[1] or 0), len(self.gpus)

@@ -45,10 +45,10 @@ class Op(IntEnum):
     SKIP_UNLESS_LESS = 10  # x, y, instructions to skip (or to go back)
     HOLD = 11  # picoseconds, activity
     COMPUTE = 12  # picoseconds, label, bytes read, bytes written, whether collectives slow it
-    WRITE = 13  # peer, bytes, flag, tag (for ECMP), and two times that its flag waits out
+    WRITE = 13  # peer, bytes, flag, tag (for ECMP, or a host's address), two times for its flag
     REDUCE = 14  # as WRITE; the tag is a round x MOST_IN_SWITCH + the GPUs that contribute
     MULTICAST = 15  # as WRITE; the tag points to a list of GPUs in the constants
-    READ = 16  # peer, bytes, whether to block until the data is back
+    READ = 16  # peer, bytes, whether to block until the data is back, address in a host
     SIGNAL = 17  # peer, flag, delay, order among signals; raises a flag, with no traffic
     WAIT = 18  # flag, count; reads the flag in memory as `gpu.sync` says
     AWAIT = 19  # flag, count; a dependency that hardware resolves at no cost

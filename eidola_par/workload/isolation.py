@@ -23,7 +23,7 @@ def replay_the_rest(builder: Builder, isolation: Isolation) -> np.ndarray:
         raise SettingError("the profile has no transfer from a GPU that is not a target", "path")
     rows = rows[np.lexsort((rows["time_ps"], rows["gpu"]))]
     rows["flag"][~np.isin(rows["peer"], targets) | (rows["op"] == RowOp.READ)] = NO_FLAG
-    builder.detailed[~np.isin(np.arange(gpus), targets)] = False
+    builder.detailed[np.setdiff1d(np.arange(gpus), targets)] = False
 
     # The workload's own estimate stands where it has one, so trains are as long as they were.
     traffic = np.concatenate(builder.traffic)

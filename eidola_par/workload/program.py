@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eidola_par.config.settings import Settings
-from eidola_par.errors import SettingError
+from eidola_par.errors import SettingError, suggest
 from eidola_par.topology.graph import Topology
 from eidola_par.workload.isa import (
     ARGUMENTS,
@@ -104,7 +104,7 @@ class Builder:
         self._shared: dict[Hashable, Any] = {}
         self._distributions: list[tuple[Any, ...]] = []
         self._samples = [np.zeros(0)]
-        self.detailed = np.zeros(self.topology.gpus, bool)
+        self.detailed = np.arange(self.topology.eidolons) >= self.topology.gpus
         self.collectives: list[Any] = []
         self.uses: Counter[Any] = Counter()  # of collectives whose traffic is yet to be declared
         self.traffic = [np.zeros(0, TRAFFIC)]
@@ -192,6 +192,24 @@ class Builder:
             )
             raise SettingError(f"there is no GPU {stray}: the {owner} has {len(own)}", *key)
         return own if gpus is None else own[list(gpus)]
+
+    def hosts_named(self, name: str, gpus: np.ndarray, *key: str) -> np.ndarray:
+        """For each GPU, its own socket's `host`, or one of its server by name: `host1` or `pool`."""
+        topology = self.topology
+        hosts = np.arange(topology.gpus, topology.eidolons)
+        if name == "host" and len(hosts):
+            return topology.homes[gpus]
+        names = [topology.names[host].rpartition(".")[2] for host in hosts]
+        if name not in names:
+            advice = suggest(name, dict.fromkeys(["host", *names])) if names else "see system.host"
+            raise SettingError(f"the system has no {name!r}; {advice}", *key)
+        return hosts[np.array(names) == name][topology.nodes["server"][gpus]]
+
+    def by_gpu(self, gpus: np.ndarray, values: Any) -> int:
+        """Stores a value for each of some GPUs. Add a GPU's number to the index that this returns."""
+        values_at = np.zeros(gpus.max() + 1 - gpus.min(), np.int64)
+        values_at[gpus - gpus.min()] = values
+        return self.constants(values_at) - int(gpus.min())
 
     def calls(
         self, op: str, algorithm: str, protocol: str, size_bytes: int, group_size: int, **more: int

@@ -172,8 +172,10 @@ class Routine:
         if share:
             self._emit(Op.TAKE, share)
 
-    def read(self, peer: Operand, size_bytes: Operand, blocks: bool = True) -> None:
-        self._emit(Op.READ, peer, size_bytes, blocks)
+    def read(
+        self, peer: Operand, size_bytes: Operand, blocks: bool = True, address: Operand = 0
+    ) -> None:
+        self._emit(Op.READ, peer, size_bytes, blocks, address)
 
     def signal(
         self, flag: Operand, peer: Operand = GPU, delay_ps: Operand = 0, order: Operand = 0

@@ -59,7 +59,7 @@ def test_every_case_resumes_on_other_ranks_with_the_same_result(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["trains", "work-groups", "monitors", "windows", "circuits and jobs"]
+    "name", ["trains", "work-groups", "monitors", "windows", "circuits and jobs", "hosts"]
 )
 def test_a_checkpoint_may_fall_anywhere(tmp_path, monkeypatch, name):
     config = cases(tmp_path)[name]

@@ -12,17 +12,12 @@ from eidola_par.models.wire import (
     duration_ps,
     mix,
     next_sequence,
+    own_sequence,
     packet_wire_bytes,
     return_credit,
 )
 from eidola_par.results.layout import GpuControl, LinkControl
 from eidola_par.topology.protocols import Congestion, Flow
-
-
-@inlined
-def own_sequence(port: Record) -> int:
-    """For an event that a port sends itself. Its peer's numbers are not negative."""
-    return -1 - next_sequence(port)
 
 
 @compiled

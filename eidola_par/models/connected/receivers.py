@@ -14,6 +14,7 @@ from eidola_par.models.connected import gates, notices, steering
 from eidola_par.models.connected.congestion import ACK_BYTES
 from eidola_par.models.connected.records import Key, Signal
 from eidola_par.models.records import NONE, Kind, Mark
+from eidola_par.models.wire import own_sequence
 from eidola_par.topology.protocols import Congestion
 
 
@@ -80,7 +81,7 @@ def _catch_up(s: State, receiver: Record, cause: Record) -> None:
         if held != NONE:
             end, ended = s.queued[held], ended + 1
             end["time_ps"], end["packet_bytes"], end["last_bytes"] = now_ps, 0, 0
-            end["sequence"] = gates.own_sequence(s.ports[end["inlet"]])
+            end["sequence"] = own_sequence(s.ports[end["inlet"]])
             if not end["marks"] & Mark.REQUEST:
                 end["span_ps"] = max(0, tail_ps - now_ps)
             nic.absorb(s, end)

@@ -53,7 +53,7 @@ def critical_path(result: Result) -> Figure | None:
 
     rows = [
         (name_of(owner), {part: blame.by_owner_ps[part][owner] for part in parts})
-        for parts, name_of in ((GPU_PARTS, "GPU {}".format), (LINK_PARTS, result.link_name))
+        for parts, name_of in ((GPU_PARTS, result.gpu_name), (LINK_PARTS, result.link_name))
         for owner in largest(blame.owners_ps(*parts), _ROWS_OF_A_KIND)
     ]
     rows.sort(key=lambda row: -sum(row[1].values()))

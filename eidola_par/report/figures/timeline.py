@@ -34,7 +34,7 @@ def timeline(result: Result, gpus: Any = None, start: Any = 0, end: Any = None) 
     for (_, lane), top, height in zip(lanes, tops, heights, strict=False):
         extent = (start_ps / unit_ps, end_ps / unit_ps, top + height - 0.1, top + 0.1)
         axes.imshow(_paint(lane, start_ps, end_ps), extent=extent, aspect="auto")
-    names = [style.plain(f"GPU {gpu} {lane}", 32) for (gpu, lane), _ in lanes]
+    names = [style.plain(f"{result.gpu_name(gpu)} {lane}", 32) for (gpu, lane), _ in lanes]
     axes.set_yticks((tops[:-1] + tops[1:]) / 2, names, fontsize=8)
     axes.set(
         xlim=(start_ps / unit_ps, end_ps / unit_ps),

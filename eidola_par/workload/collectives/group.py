@@ -26,6 +26,7 @@ class Group:
     servers: list[np.ndarray]  # the positions in each
     server_of: np.ndarray
     is_mesh: bool  # within servers
+    is_pcie: bool  # the same
     on_one_switch: bool  # the same
     local_bytes_per_s: float  # of payload, from one member to the others of its server
     network_bytes_per_s: float
@@ -112,7 +113,8 @@ def make_group(builder: Builder, members: tuple[int, ...]) -> Group:
     return Group(
         gpus, builder.constants(np.r_[len(gpus), gpus]), servers, server_of,
         torus=topology.torus * (is_whole and len(servers) == 1), is_mesh=bool((nodes["mesh"] >= 0).all()),
-        on_one_switch=all(hops == 2 for _, hops in local)
+        is_pcie=bool(builder.settings.system.host),
+        on_one_switch=not builder.settings.system.host and all(hops == 2 for _, hops in local)
         and len(switches) == 1 and min(switches) >= topology.gpus
         and not topology.protocols["connects"][int(topology.views["fabric"][gpus[0]] == NETWORK)],
         local_bytes_per_s=float(np.median([rate(links) for links, _ in local])) or np.inf,

@@ -23,6 +23,7 @@ _LATENCIES_US = {
     "ring": ((6.6, 14, 8.4), (0.6, 1.9, 3.4), (2.7, 4, 14)),
     "tree": ((6.8, 14, 8.4), (0.6, 1.25, 4), (5, 8.5, 14)),
 }
+_PCIE_HOPS_US = {"ring": (1, 2.5, 5.7), "tree": (1, 1.9, 4)}
 _NVLS_US, _NVLS_NETWORK_US = 25, 20.9
 _PLANNED_SHARE = 0.85  # of a link's payload rate; NCCL plans 20 of NVLink's 25 GB/s
 _MOST_NVLS_HEADS, _MOST_TORUS_DIMENSIONS = 8, 6
@@ -81,6 +82,8 @@ def choose(
     if algorithm == "nvls":
         return algorithm, "nvls"
     protocols: tuple[str, ...] = PROTOCOLS if protocol == "auto" else (protocol,)
+    if group.is_pcie and protocol == "auto":  # LL128 needs NVLink
+        protocols = ("ll", "simple")
     if algorithm == "direct" and fits_direct and protocol == "auto":
         protocols = PROTOCOLS[:2]
     algorithms = (
@@ -107,6 +110,9 @@ def _time_us(
         row[index] for row in _LATENCIES_US.get(algorithm, _LATENCIES_US["ring"])
     )
     bus = min(_PLANNED_SHARE * group.local_bytes_per_s, group.network_bytes_per_s * group.rails)
+    bus = min(bus, library.tuning.bus_bytes_per_s)
+    if group.is_pcie:
+        local_us = _PCIE_HOPS_US.get(algorithm, _PCIE_HOPS_US["ring"])[index]
     ll_limit = library.tuning.ll_bytes_per_s
     if algorithm == "tree":
         bus *= 0.92
