@@ -93,6 +93,9 @@ def write_result(
     writer.whole("topology/links", topology.links)
     writer.whole("topology/link_states", topology.link_states)
     writer.whole("stranded", ending.stranded)
+    accounts = program.accounts.copy()
+    accounts["total"] += ending.tallies["accounts"]["total"][: len(accounts)]
+    writer.whole("accounts", accounts)
     _write_jobs(writer, plan, ending)
     writer.whole("labels", _texts(program.labels))
     flag, label, is_users = program.flags.T
@@ -136,7 +139,8 @@ def write_result(
         writer="mpio" if parallel else "serial", mpi=ranks.library,
         events=int(ending.tallies["calendar"]["events"][0]),
         windows=ending.windows, train_packets=int(plan.resolution.train_packets.max(initial=1)),
-        notes=plan.notes, calibration=standing(plan), wall=dict(zip(wall, slowest, strict=True)),
+        notes=list(dict.fromkeys(plan.notes)), calibration=standing(plan),
+        wall=dict(zip(wall, slowest, strict=True)),
     )  # fmt: skip
     writer.close()
 

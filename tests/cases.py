@@ -1,6 +1,6 @@
 """Experiments that between them use every feature. Add each new feature to one."""
 
-from tests import traces
+from tests import graphs, traces
 from tests.helpers import (
     cables,
     collective,
@@ -77,6 +77,15 @@ def cases(folder):
         ),
         "staged trains": experiment(
             {"preset": "pcie-rtxpro6000", "gpus": 3}, collective("all_gather", "900KiB"), fidelity="train"
+        ),
+        "training": experiment(
+            {"preset": "dgx-a100", "gpus": 8},
+            {"kind": "training", "batch": 4, "recompute": "full",
+             "model": {"layers": 2, "hidden": 8, "heads": 2, "sequence": 8, "experts": 2, "imbalance": 1.5},
+             "parallel": {"tensor": 2, "pipeline": 2, "expert": 2, "sequence": True, "zero": 3}},
+        ),
+        "graphs": experiment(
+            system(4), {"kind": "trace", "path": graphs.pipeline(folder / "et"), "scale": True, "vary": True}
         ),
         "windows": experiment(
             fabric(16, tree, {"buffer": "12KiB"}, failures, congestion_control="uec") | recovery,

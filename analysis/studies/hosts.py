@@ -122,9 +122,9 @@ def vision_transformer(study: Hosts) -> None:
         for memory in ("host", "device"):
             step = {"kind": "vit", "layers": 1, "memory": memory}
             run = study.run({"system": SYSTEM, "workload": [step]}, own)
-            spans = run.spans(1).query("activity in ('compute', 'read')")
-            rest_us = (spans["end_ps"] - spans["start_ps"]).sum() / 1e6
-            parts_us[memory] = np.array([run.time_us - rest_us, rest_us])
+            turns = run.transfers.query("bytes == 0").groupby("from")  # the two hand over by flags
+            gemm_us = (turns["issued_ps"].sum()[0] - turns["arrived_ps"].sum()[1]) / 1e6
+            parts_us[memory] = np.array([gemm_us, run.time_us - gemm_us])
         gemm, rest = parts_us["device"] / parts_us["host"]
         name = f"{lanes * rate // 8} GB/s"
         axes.plot(100 * shares, gemm + (rest - gemm) * shares, label=name)
@@ -137,7 +137,7 @@ def vision_transformer(study: Hosts) -> None:
         )
     axes.axhline(1, color="grey", linewidth=0.8)
     axes.set(
-        xlabel="share of the time that is not GEMM, with host memory, %", xlim=(0, 4), ylim=(0, 2)
+        xlabel="share of the time that is not GEMM, with host memory, %", xlim=(0, 10), ylim=(0, 2)
     )
     axes.set(ylabel="device memory's time over host's")
     axes.legend(frameon=False)

@@ -1,5 +1,6 @@
 """A hash that changes with anything that a run reads."""
 
+import glob
 import hashlib
 import json
 from collections.abc import Iterator
@@ -20,7 +21,12 @@ def paths_in(section: Any) -> Iterator[dict[str, Any]]:
 
 
 def files_of(path: Path) -> list[Path]:
-    found = sorted(path.iterdir()) if path.is_dir() else [path]
+    """A file, those of a folder or, as ASTRA-sim names a workload, those of a prefix."""
+    found = (
+        sorted(path.iterdir())
+        if path.is_dir()
+        else [path, *sorted(path.parent.glob(f"{glob.escape(path.name)}.*.et*"))]
+    )
     return [file for file in found if file.is_file()]
 
 

@@ -4,7 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from eidola_par.config.fields import AnyCase, Count, Flops, Frequency, Rate, Section, Size, Time
+from eidola_par.config.fields import (
+    AnyCase,
+    Count,
+    Flops,
+    Frequency,
+    Number,
+    Rate,
+    Section,
+    Size,
+    Time,
+)
 
 IDEAL_CYCLE_PS = 1000
 
@@ -55,10 +65,22 @@ class Reads(Section):
     size_bytes: Size = Field(default=512, alias="size", ge=1, le=1 << 20)
 
 
+class Efficiency(Section):
+    """What a transformer's kernels reach of `flops` and of the memory's bandwidth.
+
+    The defaults are fitted to Megatron-LM on A100; see docs/training.md.
+    """
+
+    gemm: Number = Field(default=0.8, ge=0.001, le=1)
+    memory: Number = Field(default=0.9, ge=0.001, le=1)
+
+
 class Gpu(Section):
     clock_hz: Frequency | None = Field(default=None, alias="clock")
     compute_units: Count | None = Field(default=None, le=1 << 16)
     flops_per_s: Flops | None = Field(default=None, alias="flops")
+    peak_flops_per_s: Flops | None = Field(default=None, alias="peak_flops")
+    efficiency: Efficiency = Field(default_factory=Efficiency)
     memory: Memory = Field(default_factory=Memory)
     reads: Reads | None = None
     sync: Sync = Field(default_factory=Sync)

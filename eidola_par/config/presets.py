@@ -7,7 +7,9 @@ from eidola_par.config.document import Document
 from eidola_par.errors import Key, SettingError, suggest
 
 _FOLDER = Path(__file__).parents[1] / "presets"
-_SECTIONS = {name: name for name in ("system", "gpu", "network", "library", "transport", "memory")}
+_SECTIONS = {
+    name: name for name in ("system", "gpu", "network", "library", "transport", "memory", "model")
+}
 _SECTIONS |= dict.fromkeys(("link", "global_link", "socket_link", "uplink"), "link")
 
 

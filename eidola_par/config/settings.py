@@ -100,6 +100,10 @@ def _validate(document: Document) -> Experiment:
     resolved = dict(written)
     if "system" in written:
         resolved["system"] = presets.expand(written["system"], ("system",))
+    if isinstance(steps := written.get("workload"), list):
+        resolved["workload"] = [
+            presets.expand(step, ("workload", index)) for index, step in enumerate(steps)
+        ]
     try:
         experiment = Experiment(Settings.model_validate(resolved), resolved, written)
     except ValidationError as error:

@@ -19,6 +19,7 @@ from eidola_par.config.fields import (
     Whole,
     as_list,
 )
+from eidola_par.config.models import Model, Parallel, TensorParallel
 from eidola_par.errors import SettingError
 
 CollectiveOp = Literal[
@@ -41,7 +42,7 @@ class BaseStep(Section):
             raise SettingError(f"this has no effect {reason}", key)
 
 
-class Matrix(Section):
+class File(Section):
     path: Path
 
 
@@ -52,7 +53,7 @@ class CollectiveStep(BaseStep):
     algorithm: Algorithm = "auto"
     protocol: Annotated[Literal["auto", "ll", "ll128", "simple"], AnyCase] = "auto"
     path: Path | None = None  # of the Python file that has the algorithm
-    matrix: Matrix | None = None
+    matrix: File | None = None
     root: Whole | None = None
     repeat: Repeats = 1
 
@@ -144,8 +145,32 @@ class TraceStep(BaseStep):
     kind: Literal["trace"]
     path: Path
     host_scale: Number = Field(default=1, ge=0, le=1000)
+    host_clip_ps: Time | None = Field(default=None, alias="host_clip")
+    compute_scale: Number = Field(default=1, ge=0, le=1000)
+    recorded_on: Name | None = None
     steps: GpuList | None = None
+    groups: File | None = None
+    scale: bool = False
+    widen: Annotated[list[Name], BeforeValidator(as_list)] | None = None
+    vary: bool = False
     algorithm: Algorithm = "auto"
+
+
+class TrainingStep(BaseStep):
+    kind: Literal["training"]
+    model: Model
+    parallel: Parallel = Field(default_factory=Parallel)
+    batch: Dimension
+    microbatch: Dimension = 1
+    recompute: Annotated[Literal["none", "selective", "full"], AnyCase] = "none"
+
+
+class InferenceStep(BaseStep):
+    kind: Literal["inference"]
+    model: Model
+    parallel: TensorParallel = Field(default_factory=TensorParallel)
+    batch: Dimension = 1
+    tokens: Annotated[Whole, Field(ge=0, le=1 << 17)] = 1
 
 
 def _short_form(key: str) -> BeforeValidator:
@@ -227,6 +252,8 @@ Step = Annotated[
     | ProgramStep
     | KernelStep
     | GemmStep
+    | TrainingStep
+    | InferenceStep
     | VitStep
     | TrafficStep
     | DataParallelStep,

@@ -2,9 +2,7 @@
 
 import functools
 import hashlib
-import os
 import sys
-import tempfile
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,8 +13,8 @@ from numba import types
 from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 
+from eidola_par.cache import cache_root
 from eidola_par.engine.state import INLINED, State
-from eidola_par.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -80,7 +78,7 @@ def load(function: Function, state: State, say: Callable[[str], None]) -> Callab
     if numba.config.DISABLE_JIT:
         return function
     if (key := (function, state.members)) not in _loaded:
-        folder = _cache_root() / _fingerprint(function, state)
+        folder = cache_root() / _fingerprint(function, state)
         ready = folder / "ready"
         if not ready.exists():
             from filelock import FileLock
@@ -130,20 +128,3 @@ def _fingerprint(function: Function, state: State) -> str:
     cpu = llvmlite.binding.get_host_cpu_features().flatten()
     text = f"{source_digest()}{entry}{entry.stat().st_mtime}{sys.version}{numba.__version__}{cpu}"
     return hashlib.sha256(f"{text}{state.members}".encode()).hexdigest()[:16]
-
-
-def _cache_root() -> Path:
-    """The first folder that this user owns and can write: the cache holds code that we run."""
-    if chosen := os.environ.get("EIDOLA_CACHE_DIR"):
-        candidates = [Path(chosen)]
-    else:
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        candidates = [Path(home, "eidola"), Path(tempfile.gettempdir(), f"eidola-{os.getuid()}")]
-    for folder in candidates:
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError:
-            continue
-        if os.access(folder, os.W_OK) and (chosen or folder.lstat().st_uid == os.getuid()):
-            return folder
-    raise InputError("cannot keep compiled code here; set EIDOLA_CACHE_DIR", candidates[0])

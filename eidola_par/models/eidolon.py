@@ -103,6 +103,10 @@ def _calculate(s: State, lane: Record, op: int, x: int, y: int, now_ps: int) -> 
         return min(x, y)
     if op == Op.DISTANCE:
         return abs(x - y)
+    if op == Op.TICKET:
+        entry = flags.find(s, lane["gpu"], x)
+        entry["count"] += 1
+        return entry["count"] - 1
     return now_ps if op == Op.NOW else int(chance.draw(s, lane["gpu"], x, y))
 
 
@@ -149,8 +153,12 @@ def _act(s: State, row: int, instruction: Record, a: int, b: int, c: int, now_ps
         gpu["taken"] += a
     elif op == Op.FORGET:
         flags.forget(s, lane["gpu"], a)
-    elif op == Op.FORK:
+    elif op == Op.COUNT:
+        s.accounts[a]["total"] += b
+    elif op == Op.FORK or op == Op.SPAWN:
         child = lanes.spawn(s, lane["gpu"], a, row, now_ps)
+        if op == Op.SPAWN:
+            lanes.give_to_parent(s, lane, s.lanes[child])
         lanes.hand_over(lane, s.lanes[child])
         for place in range(1, 1 + ARGUMENTS):
             s.registers[child * REGISTERS + place] = _operand(s, row, instruction, place)

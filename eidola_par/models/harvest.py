@@ -28,6 +28,7 @@ _TALLIES = {
         "admit_ps": "MAX",
     },
     "job_times": dict.fromkeys(JOB_TIMES.names or (), "MAX"),
+    "accounts": {"total": "SUM"},
     "calendar": {"events": "SUM"},
 }
 

@@ -107,6 +107,13 @@ def vacate(s: State, leaving_row: int, now_ps: int) -> None:
 
 
 @inlined
+def give_to_parent(s: State, lane: Record, child: Record) -> None:
+    lane["children"] -= 1
+    s.lanes[lane["parent"]]["children"] += 1
+    child["parent"] = lane["parent"]
+
+
+@inlined
 def hand_over(launcher: Record, workgroup: Record) -> None:
     """A forked work-group takes the place that its launcher waited for."""
     workgroup["workgroup"], launcher["workgroup"] = launcher["workgroup"], NONE

@@ -167,6 +167,8 @@ CALL_TIMES = words("first_entry_ps", "last_entry_ps", "last_exit_ps", "exits")
 # Each is 0 until it is known.
 JOB_TIMES = words("start_ps", "freed_ps", "alone_end_ps")
 
+ACCOUNT = words("total")
+
 RUN = words(
     "channels_per_port", "edge_ps", "limit_ps", "jitter", "line_bytes",
     "poll_ps", "longest_poll_ps", "wake_ps", "wakes_one", "wakes_on_write", "monitor_capacity",

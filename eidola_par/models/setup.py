@@ -233,6 +233,7 @@ def _eidolons(
         ),
         "idle_memory_byte_ps": np.array([byte_ps]),
         **{name: getattr(program, name) for name in _PROGRAM_TABLES},
+        "accounts": zeros(len(program.accounts), records.ACCOUNT),
         "job_times": zeros(len(program.jobs), records.JOB_TIMES),
         "slowdowns": program.slowdowns,
         "step_times": table(

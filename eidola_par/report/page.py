@@ -67,7 +67,7 @@ def _about(result: Result) -> dict[str, Any]:
         "name": result.path.name,
         "headline": text.headline(summary),
         "blocked_text": text.blocked_text(summary) if summary["status"] == "deadlock" else [],
-        "fabric_text": text.fabric_text(summary),
+        "fabric_text": text.transformer_text(summary) + text.fabric_text(summary),
         "job_rows": text.job_rows(summary),
         "tiers": [(name, len(use), use.mean(), min(use.max(), 1)) for name, use in tiers],
         "kernels": _longest_kernels(result),

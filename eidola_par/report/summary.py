@@ -8,6 +8,7 @@ import numpy as np
 
 from eidola_par.report import fabric
 from eidola_par.report.findings import findings, path_summary
+from eidola_par.report.transformer import transformer_steps
 from eidola_par.results.file import ResultFile
 from eidola_par.workload.isa import Activity
 
@@ -43,6 +44,7 @@ def summarise(result: ResultFile) -> dict[str, Any]:
         "steps": _steps(result),
         "collectives": _collectives(result),
         "traces": _traces(result),
+        **transformer_steps(result),
         "busiest_links": _busiest_links(result, links),
         **fabric.control(result),
         "jobs": fabric.jobs(result),

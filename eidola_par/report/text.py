@@ -91,6 +91,22 @@ def fabric_text(summary: dict[str, Any]) -> list[str]:
     return [f"Fabric: {'; '.join(said)}."] * bool(said)
 
 
+def transformer_text(summary: dict[str, Any]) -> list[str]:
+    def exposed(step: dict[str, Any]) -> str:
+        parts = [f"{kind} {_time(us)}" for kind, us in step["exposed_us"].items() if us]
+        return f"exposed communication: {', '.join(parts) or 'none'}"
+
+    return [
+        f"Step {step['step']} (training): {_time(step['time_us'])}; {step['mfu']:.1%} of peak FLOP/s "
+        f"on the model; pipeline bubble {step['bubble']:.1%}; {exposed(step)}."
+        for step in summary["training"]
+    ] + [
+        f"Step {step['step']} (inference): prefill {_time(step['prefill_us'])}; "
+        + (f"{_time(step['token_us'])} a token; " if step["token_us"] else "") + f"{exposed(step)}."
+        for step in summary["inference"]
+    ]  # fmt: skip
+
+
 def job_rows(summary: dict[str, Any]) -> list[tuple[Any, ...]]:
     return [
         (job["name"], len(job["gpus"]) or "-",
@@ -137,6 +153,7 @@ def summary_text(summary: dict[str, Any]) -> str:
             f"Step {trace['step']} (trace): replayed {_time(trace['replayed_us'])}, recorded "
             f"{_beside(trace['replayed_us'], trace['recorded_us'])}."
         )
+    lines += transformer_text(summary)
     sent, delivered = summary["payload_bytes_sent"], summary["payload_bytes_delivered"]
     lines.append(
         f"Sent {format_size(sent)}, {'all' if sent == delivered else format_size(delivered)} "

@@ -24,6 +24,8 @@ from eidola_par.workload.profile import profile_step
 from eidola_par.workload.program import Builder, Program, lanes, table
 from eidola_par.workload.routine import GPU, NOW, draw, load
 from eidola_par.workload.traffic import traffic_step
+from eidola_par.workload.transformer.inference import inference_step
+from eidola_par.workload.transformer.training import training_step
 
 
 def _compute_step(builder: Builder, step: ComputeStep, gpus: np.ndarray) -> np.ndarray:
@@ -33,7 +35,7 @@ def _compute_step(builder: Builder, step: ComputeStep, gpus: np.ndarray) -> np.n
 
 
 def _trace_step(builder: Builder, step: TraceStep, gpus: np.ndarray) -> np.ndarray:
-    from eidola_par.workload.trace.replay import trace_step
+    from eidola_par.workload.trace.step import trace_step
 
     return trace_step(builder, step, gpus)
 
@@ -46,6 +48,8 @@ _STEP_BUILDERS: dict[str, Callable[[Builder, Any, np.ndarray], np.ndarray]] = {
     "flows": flows_step,
     "kernel": kernel_step,
     "gemm": gemm_step,
+    "training": training_step,
+    "inference": inference_step,
     "vit": vit_step,
     "traffic": traffic_step,
     "profile": profile_step,

@@ -36,6 +36,7 @@ CALL = np.dtype(
     [("op", "S16"), ("algorithm", "S32"), ("protocol", "S8")]
     + [(name, "i8") for name in ("bytes", "group_size", "step", "recorded_ps")]
 )
+ACCOUNT = np.dtype([("step", "i8"), ("name", "S16"), ("total", "i8")])
 NOT_RECORDED = -1
 
 
@@ -60,6 +61,7 @@ class Program:
     labels: list[str]
     flags: np.ndarray  # those with names: the flag, its label, and whether the user named it
     calls: np.ndarray
+    accounts: np.ndarray  # sums that lanes add to, as they stand before the run
     traffic: np.ndarray
     signals: np.ndarray  # source, target and delay of each control signal between GPUs
     overlaps: bool  # whether steps or streams can send at the same time
@@ -99,6 +101,7 @@ class Builder:
         self._constant_count = self._call_count = self._flag_count = self._call_flags = 0
         self._labels: dict[str, int] = {}
         self._flag_names: dict[int, int] = {}
+        self._accounts: dict[tuple[int, str], tuple[int, int]] = {}
         self._users_flags: set[int] = set()
         self._calls: list[tuple[tuple[Any, ...], int]] = []
         self._shared: dict[Hashable, Any] = {}
@@ -159,6 +162,12 @@ class Builder:
         if self._flag_count > FIRST_READ_FLAG:
             raise SettingError(f"past the limit of {FIRST_READ_FLAG:,} flags in a run")
         return self._flag_count - count
+
+    def account(self, name: str, start: int = 0) -> int:
+        """Numbers a sum of this step, for routines to `count` in."""
+        if start >= 1 << 62:
+            raise SettingError("this step would take far longer than the limit of simulated time")
+        return self._accounts.setdefault((self.step, name), (len(self._accounts), start))[0]
 
     def distribution(self, family: Family, mean: float, spread: float) -> int:
         """Numbers a distribution for routines to `draw` from. Each has its own random stream."""
@@ -276,6 +285,7 @@ class Builder:
             instructions=instructions, routines=routines, labels=list(self._labels), flags=flags,
             constants=self._constants[: self._constant_count].copy(),
             calls=calls.repeat([count for _, count in self._calls]),
+            accounts=np.array([(*key, start) for key, (_, start) in self._accounts.items()], ACCOUNT),
             traffic=np.concatenate(self.traffic), signals=np.concatenate(self.signals),
             overlaps=self.overlaps, notes=self.notes, recorded_ps=self.recorded_ps,
             detailed=self.detailed, distributions=np.array(self._distributions, DISTRIBUTION),

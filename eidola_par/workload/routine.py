@@ -198,6 +198,15 @@ class Routine:
     def fork(self, routine: Operand, *arguments: Operand) -> None:
         self._emit(Op.FORK, routine, *arguments)
 
+    def spawn(self, routine: Operand, *arguments: Operand) -> None:
+        self._emit(Op.SPAWN, routine, *arguments)
+
+    def ticket(self, flag: Operand) -> Register:
+        return self.let(_Formula(Op.TICKET, flag))
+
+    def count(self, account: int, amount: Operand) -> None:
+        self._emit(Op.COUNT, account, amount)
+
     def dispatch(self, workgroup: Operand, shares: Operand, *call: Operand) -> None:
         """Forks a work-group, once a compute unit has room for it."""
         self._emit(Op.OCCUPY, shares, workgroup)

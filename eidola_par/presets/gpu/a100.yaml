@@ -2,6 +2,7 @@
 clock: 1410MHz
 compute_units: 108
 flops: 271TFLOP/s   # the best measured BF16 GEMM
+peak_flops: 312TFLOP/s
 memory:
   bandwidth: 2.0TB/s
   latency: 400ns     # assumed

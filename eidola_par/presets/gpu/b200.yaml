@@ -2,6 +2,7 @@
 clock: 1965MHz
 compute_units: 148
 flops: 1745TFLOP/s   # the best measured BF16 GEMM
+peak_flops: 2250TFLOP/s
 memory:
   bandwidth: 8.0TB/s
   latency: 400ns     # assumed

@@ -2,6 +2,7 @@
 clock: 1830MHz
 compute_units: 132
 flops: 795TFLOP/s   # the best measured BF16 GEMM
+peak_flops: 989TFLOP/s
 memory:
   bandwidth: 3.35TB/s
   latency: 400ns     # assumed

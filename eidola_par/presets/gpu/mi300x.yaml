@@ -2,6 +2,7 @@
 clock: 2100MHz
 compute_units: 304
 flops: 668TFLOP/s   # the best measured BF16 GEMM
+peak_flops: 1307TFLOP/s
 memory:
   bandwidth: 5.3TB/s
   latency: 400ns     # assumed

@@ -2,6 +2,7 @@
 clock: 2400MHz
 compute_units: 256
 flops: 1565TFLOP/s   # the best measured BF16 GEMM
+peak_flops: 2500TFLOP/s
 memory:
   bandwidth: 8.0TB/s
   latency: 400ns     # assumed

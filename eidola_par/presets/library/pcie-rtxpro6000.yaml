@@ -1,9 +1,13 @@
-# Where the first fits start. Times are NCCL 2.30's own estimates (tuning.cc); the rest is assumed.
-launch: 6.6us
-thread_launch: 4us
-ll: {step: 0.1us, efficiency: 0.4}
-ll128: {step: 1.9us, efficiency: 0.85}
-simple: {step: 4us, efficiency: 0.95}
-nvls: {step: 8us, efficiency: 0.8}
-p2p: {step: 3us, efficiency: 0.9}
-slice: 8MiB
+# Fitted by analysis/validation.py; docs/validation.md has the data and the errors.
+launch: 5.628us
+thread_launch: 4.157us
+ll: {step: 0.064us, efficiency: 0.2418}
+ll128: {step: 2.024us, efficiency: 0.7563}
+simple: {step: 2.950us, efficiency: 0.9583}
+nvls: {step: 10.979us, efficiency: 0.7288}
+p2p: {step: 3.846us, efficiency: 0.8565}
+slice: 10812KiB
+measured:
+  gpus: 8
+  size: 536870912
+  ops: [all_gather, all_reduce]

@@ -9,17 +9,17 @@ from typing import Any
 
 import msgspec
 
+from eidola_par.cache import parsed_once
 from eidola_par.config.files import read_bytes
 from eidola_par.errors import InputError
 from eidola_par.workload.trace.recording import (
+    LARGEST_TRACE_BYTES,
     Communication,
     GpuOp,
     HostCall,
     Recording,
     SyncRecord,
 )
-
-LARGEST_BYTES = 8 << 30
 
 _HOST_CATEGORIES = {"cuda_runtime", "cuda_driver", "Runtime"}
 _GPU_CATEGORIES = {"kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset"}
@@ -81,19 +81,21 @@ class _File(msgspec.Struct, rename="camel"):
 def read_traces(path: Path) -> list[Recording]:
     """Every rank in a file or a folder."""
     if not path.is_dir():
-        return _read_file(path, alone=True)
+        return parsed_once(_read_file, path, True)
     files = sorted(
         file
         for file in path.iterdir()
         if file.name.lower().endswith((".json", ".json.gz")) and not file.name.startswith(".")
     )
     if not files:
-        raise InputError("this folder has no .json or .json.gz trace", path)
-    return [recording for file in files for recording in _read_file(file, len(files) == 1)]
+        raise InputError("this folder has no .json, .json.gz or .et trace", path)
+    return [
+        recording for file in files for recording in parsed_once(_read_file, file, len(files) == 1)
+    ]
 
 
 def _read_file(path: Path, alone: bool) -> list[Recording]:
-    data = read_bytes(path, LARGEST_BYTES).removeprefix(b"\xef\xbb\xbf")
+    data = read_bytes(path, LARGEST_TRACE_BYTES).removeprefix(b"\xef\xbb\xbf")
     decode_arguments = msgspec.json.Decoder(_Arguments, strict=False).decode
     ranks: dict[int | None, _Rank] = defaultdict(lambda: _Rank(path))
     try:

@@ -1,9 +1,9 @@
 """Matches the ranks of a job: that all are there, which kernels are one collective, and clocks."""
 
+import itertools
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 from eidola_par.config.units import LARGEST_BYTES, format_time
 from eidola_par.errors import InputError
@@ -37,28 +37,51 @@ class Match:
         return sizes if len({size for row in sizes for size in row}) > 1 else None
 
     @property
+    def group(self) -> str:
+        return ((call := self.kernels[0].communication) and call.group_name) or "all"
+
+    @property
+    def is_message(self) -> bool:
+        return bool((call := self.kernels[0].communication) and call.op == "send")
+
+    @property
     def recorded_ns(self) -> int:
         """The shortest kernel is the last rank's; the others were mostly waiting for it."""
         return min(kernel.end_ns - kernel.start_ns for kernel in self.kernels)
 
 
-def order_ranks(recordings: list[Recording], path: Path) -> list[Recording]:
-    by_rank: dict[int, Recording] = {}
-    for recording in recordings:
-        if other := by_rank.get(recording.rank):
+def by_rank(recordings: list[Recording]) -> list[Recording]:
+    ordered = sorted(recordings, key=lambda recording: recording.rank)
+    for other, recording in itertools.pairwise(ordered):
+        if other.rank == recording.rank:
             cause = f"rank {recording.rank} is also in {other.path.name}; keep one trace a rank"
             raise InputError(cause, recording.path)
-        by_rank[recording.rank] = recording
+    if ordered[0].rank < 0:
+        raise InputError(f"{ordered[0].rank} is no rank", ordered[0].path)
+    return ordered
+
+
+def world_size(recordings: list[Recording]) -> int:
     groups = [op.communication for r in recordings for op in r.ops if op.communication]
-    size = max(
-        [max(by_rank) + 1, *(recording.world_size for recording in recordings)]
+    return max(
+        [max(own.rank + 1, own.world_size) for own in recordings]
         + [max(group.ranks) + 1 if group.ranks else group.group_size or 0 for group in groups]
     )
-    if sorted(by_rank) != list(range(min(size, len(by_rank) + 1))):
-        missing = [rank for rank in range(min(size, len(by_rank) + 8)) if rank not in by_rank]
-        listed = ", ".join(map(str, missing)) + (", ..." if len(by_rank) + 8 < size else "")
-        raise InputError(f"the job had {size} ranks, but no trace is of rank {listed}", path)
-    return [by_rank[rank] for rank in range(size)]
+
+
+def _group_of_copy(recording: Recording, ranks: tuple[int, ...], world: int) -> tuple[int, ...]:
+    """The group that stands to a copy as an evenly spaced one does to its original."""
+    stride = ranks[1] - ranks[0] if len(ranks) > 1 else 1
+    if recording.rank in ranks:
+        return ranks
+    first = recording.rank - recording.rank // stride % len(ranks) * stride
+    own = tuple(range(first, first + stride * len(ranks), stride))
+    if {a - b for a, b in zip(own, ranks, strict=True)} != {first - ranks[0]} or not 0 <= min(
+        own
+    ) <= max(own) < world:
+        cause = f"cannot tell which group rank {recording.rank} has in place of {list(ranks)}"
+        raise InputError(cause, recording.path)
+    return own
 
 
 def match_collectives(recordings: list[Recording]) -> list[Match]:
@@ -73,6 +96,11 @@ def match_collectives(recordings: list[Recording]) -> list[Match]:
     sequences: dict[tuple[object, ...], dict[int, list[tuple[GpuOp, Communication]]]] = {}
     for recording, kernel, call in kernels:
         ranks = call.ranks or named[call.group_name]
+        if recording.origin != recording.rank:
+            if call.op in ("send", "recv"):
+                cause = f"rank {recording.origin} has a {call.op}, so rank {recording.rank} cannot copy it"
+                raise InputError(cause, recording.path)
+            ranks = _group_of_copy(recording, ranks, len(recordings))
         if recording.rank not in ranks or len(ranks) != (call.group_size or len(ranks)):
             cause = f"rank {recording.rank}: cannot tell the members of group {call.group_name!r}"
             raise InputError(cause, recording.path)
@@ -82,7 +110,7 @@ def match_collectives(recordings: list[Recording]) -> list[Match]:
         if key not in sequences:
             sequences[key] = {rank: [] for rank in ranks}
         sequences[key][recording.rank].append((kernel, call))
-    return [match for by_rank in sequences.values() for match in _match(by_rank, recordings)]
+    return [match for own in sequences.values() for match in _match(own, recordings)]
 
 
 def _sender_and_receiver(
@@ -98,11 +126,11 @@ def _sender_and_receiver(
 
 
 def _match(
-    by_rank: dict[int, list[tuple[GpuOp, Communication]]], recordings: list[Recording]
+    calls_of: dict[int, list[tuple[GpuOp, Communication]]], recordings: list[Recording]
 ) -> list[Match]:
-    ranks = tuple(by_rank)
+    ranks = tuple(calls_of)
     matches = []
-    for index, members in enumerate(zip(*by_rank.values(), strict=False)):
+    for index, members in enumerate(zip(*calls_of.values(), strict=False)):
         ops = ["broadcast" if c.op in ("send", "recv") else c.op for _, c in members]
         sizes = [
             c.size_bytes * (len(ranks) if c.op == "all_gather" and not c.gathered else 1)
@@ -118,9 +146,9 @@ def _match(
             if size > LARGEST_BYTES:
                 raise InputError(f"a collective of {size:,} B is too large", recordings[rank].path)
         matches.append(Match(ops[0], ranks, [kernel for kernel, _ in members], sizes))
-    for rank, calls in by_rank.items():
+    for rank, calls in calls_of.items():
         if len(calls) > len(matches):
-            short = min(ranks, key=lambda other: len(by_rank[other]))
+            short = min(ranks, key=lambda other: len(calls_of[other]))
             raise InputError(
                 f"ranks disagree on their group's collectives: rank {rank} has {len(calls)}, rank "
                 f"{short} has {len(matches)}; `steps` can select the steps that all ranks have",

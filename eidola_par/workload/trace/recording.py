@@ -6,6 +6,8 @@ from typing import TypeAlias
 
 Stream: TypeAlias = int | str
 
+LARGEST_TRACE_BYTES = 8 << 30
+
 
 @dataclass(slots=True)
 class Communication:
@@ -63,6 +65,13 @@ class Recording:
     steps: dict[int, tuple[int, int]]
     start_ns: int = 0
     clock_error_ns: int = 0
+    origin: int = -1  # the rank that was recorded, of which this may be a copy
+
+    def __post_init__(self) -> None:
+        self.origin = self.rank if self.origin < 0 else self.origin
+
+    def communication_places(self) -> dict[GpuOp, int]:
+        return {op: place for place, op in enumerate(op for op in self.ops if op.communication)}
 
     @property
     def ops(self) -> list[GpuOp]:

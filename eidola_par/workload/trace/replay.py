@@ -1,53 +1,56 @@
-"""The `trace` step: a lane for each rank's host, and for each of its streams."""
+"""Replays profiler traces: a lane for each rank's host, and for each of its streams."""
 
 import statistics
 from collections import defaultdict
 
 import numpy as np
 
-from eidola_par.config.steps import TraceStep
 from eidola_par.config.units import LONGEST_PS, format_time
 from eidola_par.errors import InputError, SettingError
-from eidola_par.workload.collectives.selection import OPS_OF
-from eidola_par.workload.collectives.step import ROOTED, Collective
 from eidola_par.workload.isa import Activity
 from eidola_par.workload.program import Builder, lanes
+from eidola_par.workload.routine import load
 from eidola_par.workload.trace.dependencies import find_dependencies
-from eidola_par.workload.trace.kineto import read_traces
-from eidola_par.workload.trace.matching import Match, align_clocks, match_collectives, order_ranks
+from eidola_par.workload.trace.matching import Match, align_clocks
 from eidola_par.workload.trace.recording import GpuOp, HostCall, Recording, Stream
+from eidola_par.workload.trace.scaling import CALL_WIDTH, Scaling
 
 _MOST_CLOCKS_NAMED = 8
 
 
-def trace_step(builder: Builder, step: TraceStep, gpus: np.ndarray) -> np.ndarray:
-    recordings = order_ranks(read_traces(step.path), step.path)
-    if len(recordings) > len(gpus) or (step.gpus and len(recordings) != len(gpus)):
-        cause = f"the trace has {len(recordings)} ranks, but this step has {len(gpus)} GPUs"
-        raise SettingError(cause, "path")
-    for recording in recordings:
-        _select_steps(recording, step.steps)
-    matches = match_collectives(recordings)
-    clocks = align_clocks(recordings, matches)
-    inferred = sum(find_dependencies(recording) for recording in recordings)
-    origin_ns = min(r.start_ns - r.clock_error_ns for r in recordings)
-    end_ns = max(op.end_ns - r.clock_error_ns for r in recordings for op in r.ops)
-    if (end_ns - origin_ns) * 1000 * max(1, step.host_scale) > LONGEST_PS:
+def replay_recordings(builder: Builder, scaling: Scaling, matches: list[Match]) -> np.ndarray:
+    step, originals = scaling.step, scaling.originals
+    clocks = align_clocks(scaling.recordings, matches)
+    builder.notes += _notes(clocks, sum(find_dependencies(recording) for recording in originals))
+    origin_ns = min(r.start_ns - r.clock_error_ns for r in originals)
+    end_ns = max(op.end_ns - r.clock_error_ns for r in originals for op in r.ops)
+    if (end_ns - origin_ns) * 1000 * max(1, step.host_scale, step.compute_scale) > LONGEST_PS:
         raise InputError(f"the trace is longer than {format_time(LONGEST_PS)}", step.path)
     builder.recorded_ps[builder.step] = (end_ns - origin_ns) * 1000
-    builder.notes += _notes(matches, clocks, inferred)
 
-    forks = _collective_calls(builder, step, matches, gpus)
-    started = []
-    for recording in recordings:
-        replay = _RankReplay(builder, recording, step.host_scale, forks)
-        replay.host(origin_ns + recording.clock_error_ns)
-        started += [lanes(gpus[recording.rank], code) for code in replay.routines]
-        builder.overlaps |= len({op.stream for op in recording.ops if op.communication}) > 1
-    return np.concatenate(started)
+    kernels = {own.rank: [op for op in own.ops if not op.communication] for own in originals}
+    times_ns = scaling.kernel_times_ns({
+        rank: ([op.name for op in ops], np.array([op.end_ns - op.start_ns for op in ops]))
+        for rank, ops in kernels.items()
+    })  # fmt: skip
+    replays = {}
+    for own in originals:
+        replays[own.rank] = _RankReplay(
+            builder,
+            scaling,
+            own,
+            dict(zip(kernels[own.rank], times_ns[own.rank].tolist(), strict=True)),
+        )
+        replays[own.rank].host(origin_ns + own.clock_error_ns)
+        builder.overlaps |= len({op.stream for op in own.ops if op.communication}) > 1
+    tables = scaling.call_tables(matches)
+    return np.concatenate([
+        lanes(scaling.replicas[:, own.rank], code, tables[own.rank])
+        for own in scaling.recordings for code in replays[own.origin].routines
+    ])  # fmt: skip
 
 
-def _select_steps(recording: Recording, wanted: tuple[int, ...] | None) -> None:
+def select_steps(recording: Recording, wanted: tuple[int, ...] | None) -> Recording:
     """Keeps the calls of the wanted steps, and closes the gaps that the others leave."""
     if wanted:
         if missing := set(wanted) - recording.steps.keys():
@@ -77,9 +80,10 @@ def _select_steps(recording: Recording, wanted: tuple[int, ...] | None) -> None:
     if not wanted:
         starts = [start_ns for start_ns, _ in recording.steps.values()]
         recording.start_ns = min([recording.calls[0].start_ns, *starts])
+    return recording
 
 
-def _notes(matches: list[Match], clocks: list[str], inferred: int) -> list[str]:
+def _notes(clocks: list[str], inferred: int) -> list[str]:
     notes = []
     if inferred:
         notes.append(
@@ -90,40 +94,7 @@ def _notes(matches: list[Match], clocks: list[str], inferred: int) -> list[str]:
         more = len(clocks) - _MOST_CLOCKS_NAMED
         named = "; ".join(clocks[:_MOST_CLOCKS_NAMED]) + (f"; and {more} more" * (more > 0))
         notes.append(f"Clock offsets in the trace were corrected: {named}.")
-    calls = [(match, match.kernels[0].communication) for match in matches]
-    if any(call and not call.group_name and not call.ranks for _, call in calls):
-        notes.append("The trace names no groups, so its collectives are taken to span all ranks.")
-    if any(call and call.op in ROOTED for _, call in calls):
-        notes.append("The trace names no roots, so each group's first rank is taken as its root.")
-    if any(call and call.op == "alltoall" and not call.splits for _, call in calls):
-        notes.append(
-            "Where the trace has no splits, a rank's all-to-all bytes are divided evenly among its peers."
-        )
     return notes
-
-
-def _collective_calls(
-    builder: Builder, step: TraceStep, matches: list[Match], gpus: np.ndarray
-) -> dict[GpuOp, tuple[int, ...]]:
-    """The routine and arguments that stand for each collective kernel."""
-    forks: dict[GpuOp, tuple[int, ...]] = {}
-    for match in matches:
-        if len(match.ranks) == 1:
-            continue  # a local copy, replayed as compute
-        members, sizes = tuple(gpus[list(match.ranks)].tolist()), match.uneven_sizes()
-        fits = (
-            not sizes
-            and step.algorithm != "auto"
-            and match.op in OPS_OF.get(step.algorithm, (match.op,))
-        )
-        algorithm = step.algorithm if fits else "auto"
-        collective = Collective.of(
-            builder, match.op, max(match.sizes_bytes), members, algorithm, sizes=sizes
-        )
-        prepared = collective.prepare(recorded_ps=match.recorded_ns * 1000)
-        for position, kernel in enumerate(match.kernels):
-            forks[kernel] = (collective.routine.number, *prepared, position, 0, 1)
-    return forks
 
 
 class _RankReplay:
@@ -134,10 +105,9 @@ class _RankReplay:
     """
 
     def __init__(
-        self, builder: Builder, recording: Recording, host_scale: float,
-        forks: dict[GpuOp, tuple[int, ...]],
-    ) -> None:  # fmt: skip
-        self.builder, self.recording, self.host_scale = builder, recording, host_scale
+        self, builder: Builder, scaling: Scaling, recording: Recording, kernel_ns: dict[GpuOp, int]
+    ) -> None:
+        self.scaling, self.recording, places = scaling, recording, recording.communication_places()
         streams: dict[Stream, list[tuple[HostCall, GpuOp]]] = defaultdict(list)
         for call in recording.calls:
             for op in call.launches:
@@ -149,19 +119,26 @@ class _RankReplay:
         self._split_delays(list(streams.values()))
         self.routines = [builder.routine(name="host")]
         for stream, ops in streams.items():
-            self.routines.append(code := builder.routine(name=f"stream {stream}"))
+            self.routines.append(code := builder.routine(1, f"stream {stream}"))
             for _, op in ops:
                 code.depend(self.launched[stream], op.place)
                 for other in op.after:
                     code.depend(self.finished[other.stream], other.place)
                 code.hold(self.gap_ns[op] * 1000)
-                if op in forks:
-                    code.fork(*forks[op])
-                    code.join()
+                if op in places:
+                    address = code.arguments[0] + CALL_WIDTH * places[op]
+                    scaling.call(code, address)
+                    with code.when_less(load(address), 0):  # in a group of one it is a local copy
+                        code.compute(
+                            (op.end_ns - op.start_ns) * 1000,
+                            builder.label(op.name),
+                            as_recorded=True,
+                        )
                 else:
-                    code.compute(
-                        (op.end_ns - op.start_ns) * 1000, builder.label(op.name), as_recorded=True
+                    time_ps = scaling.kernel_ps(
+                        kernel_ns[op], len(code.code) << 16 | code.number & 0xFFFF
                     )
+                    code.compute(time_ps, builder.label(op.name), as_recorded=True)
                 code.signal(self.finished[stream])
 
     def _split_delays(self, streams: list[list[tuple[HostCall, GpuOp]]]) -> None:
@@ -198,4 +175,4 @@ class _RankReplay:
                     code.signal(self.launched[op.stream], delay_ps=delay_ps)
 
     def _host_ps(self, recorded_ns: int) -> int:
-        return round(max(0, recorded_ns) * 1000 * self.host_scale)
+        return int(self.scaling.host_ps(recorded_ns))

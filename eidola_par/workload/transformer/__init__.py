@@ -1,0 +1,1 @@
+"""Training and inference steps of a transformer, from its dimensions."""
