@@ -37,6 +37,7 @@ def run_lane(s: State, row: int, now_ps: int) -> None:
     if lane["activity"] == Activity.COMPUTE and lane["yields"]:
         behind_ps = _lost_ps(s.gpus[lane["gpu"]], now_ps) - lane["lost_ps"]
         if behind_ps > 0:
+            behind_ps += -behind_ps % s.run["edge_ps"]  # or it would never catch up
             lane["lost_ps"] += behind_ps
             lanes.wake(s, row, now_ps + behind_ps)
             return

@@ -104,6 +104,13 @@ def test_a_fault_in_a_users_algorithm_names_its_line(tmp_path):
         eidola_par.check(users(tmp_path, GATHER.replace(" % c.count,", ",")))
 
 
+def test_a_slowed_kernel_ends_before_a_longer_collective(simulate):
+    machine = {"preset": "dgx-h100", "library": {"compute_units": 66, "launch": "0us"}}
+    kernel = {"kind": "compute", "time": "100us", "stream": "other"}
+    steps = simulate(machine, collective("all_reduce", "256MiB"), kernel).summary()["steps"]
+    assert steps[1]["end_us"] == pytest.approx(200, rel=0.001)
+
+
 def test_an_uneven_alltoall_follows_its_matrix(tmp_path, simulate):
     (tmp_path / "m.csv").write_text("1,2,1\n0,0,1\n2,0,0\n")
     step = collective("alltoall", 4000, matrix={"path": tmp_path / "m.csv"})
@@ -170,6 +177,13 @@ def test_a_collective_takes_its_share_of_the_gpu_from_a_kernel(simulate):
     result = simulate(machine, collective("all_reduce", "256MiB"), kernel)
     lost_ps = result.collectives["time_ps"][0] * 66 / 132
     assert result.end_ps == pytest.approx(2e9 + lost_ps, rel=0.005)
+
+
+def test_a_slowed_kernel_ends_before_a_longer_collective(simulate):
+    machine = {"preset": "dgx-h100", "library": {"compute_units": 66, "launch": "0us"}}
+    kernel = {"kind": "compute", "time": "100us", "stream": "other"}
+    steps = simulate(machine, collective("all_reduce", "256MiB"), kernel).summary()["steps"]
+    assert steps[1]["end_us"] == pytest.approx(200, rel=0.001)
 
 
 def test_an_uneven_alltoall_sends_what_its_matrix_says(simulate, tmp_path):

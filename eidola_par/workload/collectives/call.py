@@ -107,11 +107,13 @@ class Call:
 
     def table(self, values: Any, at: Operand | None = None) -> Operand:
         """This lane's item of an array by position, or by channel and position."""
+        return self.let(self.item(values, at))
+
+    def item(self, values: Any, at: Operand | None = None) -> Operand:
+        """The same, but looked up only where it is used."""
         values = np.atleast_2d(values)
         row = self.channel % len(values) * values.shape[1] if len(values) > 1 else 0
-        return self.let(
-            load((self.position if at is None else at) + row + self._builder.constants(values))
-        )
+        return load((self.position if at is None else at) + row + self._builder.constants(values))
 
     def part(
         self, offset: Operand, size: Operand, index: Operand, parts: int
@@ -120,7 +122,7 @@ class Call:
         if parts == 1:
             return offset, size
         if not isinstance(size, Value) and size % parts == 0:
-            return self.let(offset + index * (size // parts)), size // parts
+            return offset + index * (size // parts), size // parts  # only proofs need offsets
         start = self.let(offset + index * (size // parts) + minimum(index, size % parts))
         return start, self.let((size + (parts - 1) - index) // parts)
 
@@ -207,7 +209,7 @@ class Call:
         flag: Operand, after_ps: Operand, tag: Operand,
     ) -> None:  # fmt: skip
         with self.code.scope():
-            peer, step_ps = self.let(peer), self.step_ps
+            peer, step_ps = peer if isinstance(peer, Register) else self.let(peer), self.step_ps
             if self._server_of is not None and self._library:
                 apart = load(self.position + self._server_of) - load(peer + self._server_of)
                 flushes = self.protocol not in ("ll", "ll128")

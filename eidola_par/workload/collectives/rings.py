@@ -43,7 +43,7 @@ def ring(c: Call) -> None:
     copy_ps = c.copy_ps(c.size // (c.count * c.channels), rate / c.channels)
     for done, phase in enumerate(phases):
         with c.loop(0, steps) as step:
-            owner = c.table(orders, (place - step + (phase - 1)) % c.count)
+            owner = c.item(orders, (place - step + (phase - 1)) % c.count)
             chunk = c.part(*c.part(0, c.size, owner, c.count), c.channel, c.channels)
             c.send(successor, *chunk, add=phase == 0, after_ps=copy_ps)
             c.work(copy_ps)
