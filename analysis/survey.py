@@ -19,6 +19,13 @@ LINK = {"bandwidth": "400Gb/s", "latency": "1us"}
 TREE = {"kind": "fat_tree", "radix": 32}
 EXCHANGE = {"kind": "collective", "op": "alltoall", "size": "1MiB"}
 SIZES = (24, 72, 720)  # GPUs
+COMMANDS = (
+    "check x.yaml",
+    "summary x.h5",
+    "diff x.h5 api.h5",
+    "report x.h5",
+    "export x.h5 --format csv -o csv",
+)
 
 
 def on_network(gpus: int, step: dict = EXCHANGE, topology: dict = TREE, **network) -> dict:
@@ -40,13 +47,23 @@ def experiments(gpus: int) -> dict[str, dict]:
     }
     optical = {"kind": "optical", "period": "50us", "dark": "5us", "gpus_per_switch": 8, "ports": 2}
     training = {"kind": "training", "model": {"preset": "gpt-22b"}, "batch": gpus // 2}
+    inference = {"kind": "inference", "model": {"preset": "llama-70b"}, "parallel": {"tensor": 8}}
+    kernel = {"kind": "kernel", "op": "gemv_all_reduce", "shape": {"m": 8192, "k": 8192}}
+    updates = {"kind": "data_parallel", "iterations": 4, "compute": "1ms", "gradients": "8MiB"}
+    traffic = {
+        "kind": "traffic",
+        "pattern": "uniform",
+        "size": "16KiB",
+        "load": 0.6,
+        "duration": "100us",
+    }
     return {
         "all-reduce": on_preset(gpus, reduce),
         "training": on_preset(gpus, training | {"parallel": {"tensor": 8, "pipeline": 3}}),
-        "inference": on_preset(gpus, {"kind": "inference", "model": {"preset": "llama-70b"}, "parallel": {"tensor": 8}}),
-        "fused kernel": on_preset(gpus, {"kind": "kernel", "op": "gemv_all_reduce", "shape": {"m": 8192, "k": 8192}}),
-        "data parallel": on_preset(gpus, {"kind": "data_parallel", "iterations": 4, "compute": "1ms", "gradients": "8MiB"}),
-        "traffic": on_network(gpus, {"kind": "traffic", "pattern": "uniform", "size": "16KiB", "load": 0.6, "duration": "100us"}),
+        "inference": on_preset(gpus, inference),
+        "fused kernel": on_preset(gpus, kernel),
+        "data parallel": on_preset(gpus, updates),
+        "traffic": on_network(gpus, traffic),
         "PCIe": on_preset(gpus, reduce, "pcie-rtxpro6000"),
         "fat tree": on_network(gpus),
         "torus": on_network(gpus, topology={"kind": "torus", "shape": [4, 6, gpus // 24]}),
@@ -89,7 +106,7 @@ def row(name: str, config: dict, folder: Path, every_command: bool) -> list[str]
         eidola_par.run(config, folder / "api.h5").close()
         others_s = [time.perf_counter() - began_s] + [
             command_s(folder, *words.split())
-            for words in ("check x.yaml", "summary x.h5", "diff x.h5 api.h5", "report x.h5", "export x.h5 --format csv -o csv")
+            for words in COMMANDS
         ]  # fmt: skip
     times_s = [
         cost.wall_s,

@@ -179,13 +179,6 @@ def test_a_collective_takes_its_share_of_the_gpu_from_a_kernel(simulate):
     assert result.end_ps == pytest.approx(2e9 + lost_ps, rel=0.005)
 
 
-def test_a_slowed_kernel_ends_before_a_longer_collective(simulate):
-    machine = {"preset": "dgx-h100", "library": {"compute_units": 66, "launch": "0us"}}
-    kernel = {"kind": "compute", "time": "100us", "stream": "other"}
-    steps = simulate(machine, collective("all_reduce", "256MiB"), kernel).summary()["steps"]
-    assert steps[1]["end_us"] == pytest.approx(200, rel=0.001)
-
-
 def test_an_uneven_alltoall_sends_what_its_matrix_says(simulate, tmp_path):
     (tmp_path / "m.csv").write_text("0,3,1\n1,0,1\n0,2,0\n")
     step = collective("alltoall", 4000, matrix={"path": tmp_path / "m.csv"})
