@@ -99,17 +99,18 @@ def save(
         "doublings": {prefix: int(own.state.metering["doublings"]) for prefix, own in shares.items()},
         "alone": alone and [alone.job, alone.next_ps],
     })  # fmt: skip
-    manifest = dataclasses.replace(previous, generation=previous.generation + 1, time_ps=time_ps)
 
-    def commit() -> None:
+    def commit() -> Manifest:
         files = [file for one in saved for file in (one["file"], *(s[0] for s in one["segments"]))]
-        checkpoint.write_manifest(
-            folder, dataclasses.replace(manifest, ranks=saved, files=sorted(set(files)))
-        )
+        manifest = dataclasses.replace(
+            previous, generation=previous.generation + 1, time_ps=time_ps, ranks=saved,
+            files=sorted(set(files)),
+        )  # fmt: skip
+        checkpoint.write_manifest(folder, manifest)
         checkpoint.tidy(folder, also_keep=("plan",))
+        return manifest
 
-    ranks.on_first(commit)
-    return manifest
+    return ranks.on_first(commit)
 
 
 def restore(folder: Path, manifest: Manifest, share: Share, store: RowStore, ranks: Ranks) -> None:

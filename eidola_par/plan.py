@@ -131,4 +131,5 @@ def split_over(topology: Topology, program: Program, trains: np.ndarray, ranks: 
     edges["load"][: len(links)] = trains
     # A port handles a train and its credit; a GPU also takes delivery.
     arrivals = np.bincount(links["target"], trains, nodes) * (np.arange(nodes) < topology.eidolons)
-    return partition(edges, 1 + np.bincount(links["source"], trains, nodes) + arrivals / 3, ranks)
+    work = 1 + np.bincount(links["source"], trains, nodes) + arrivals / 3
+    return partition(edges, work, ranks, program.in_turn)

@@ -1,5 +1,6 @@
 """Runs a plan on the ranks of this job, with checkpoints, and writes its result."""
 
+import dataclasses
 import math
 import threading
 import time
@@ -12,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from eidola_par import checkpointing
+from eidola_par.audit import Audit
 from eidola_par.config.request import Request
 from eidola_par.config.units import format_time
 from eidola_par.engine import jit
@@ -84,13 +86,17 @@ class _Simulation:
             self.output, plan, self.manifest = ranks.on_first(self._prepare)
             self.folder = checkpoint.folder_of(self.output)
             self.plan: Plan = plan.read() if isinstance(plan, Mapped) else plan
-            self.share = share_of(self.plan, ranks.rank)
-            self.store = RowStore(self.folder, f"rows-{self.manifest.generation}-{ranks.rank}")
-            if self.manifest.generation:
-                checkpointing.restore(self.folder, self.manifest, self.share, self.store, ranks)
+            self._take_share()
         with self._timing("compile_s"):
             self.advance = jit.load(loop.advance, self.share.state, self.observer.say)
             ranks.meet()
+
+    def _take_share(self) -> None:
+        rank = self.ranks.rank
+        self.share = share_of(self.plan, rank)
+        self.store = RowStore(self.folder, f"rows-{self.manifest.generation}-{rank}")
+        if self.manifest.generation:
+            checkpointing.restore(self.folder, self.manifest, self.share, self.store, self.ranks)
 
     def _prepare(self) -> tuple[Path, Plan | Mapped, checkpoint.Manifest]:
         """On rank 0: claims the output, and reads all input once."""
@@ -111,10 +117,9 @@ class _Simulation:
         )
 
     def play(self) -> Windows:
-        split, rank, s = self.plan.partition, self.ranks.rank, self.share.state
-        windows = windows_of(self.plan, self.share, self.advance, self.ranks, self.manifest.time_ps)
-        expected_events = max(1, 2 * split.load[rank])
-        due_s = math.inf
+        windows, due_s = self._windows(), time.monotonic() + self.request.checkpoint_every_s
+        expected_events = max(1, 2 * self.plan.partition.load.sum())
+        audit = Audit(self.plan.partition, self.ranks, expected_events)
 
         def must_stop() -> bool:
             return self.stop.is_set() or time.monotonic() > self.deadline_s
@@ -125,25 +130,49 @@ class _Simulation:
         def attend() -> bool:
             self.share.grow_pools()
             harvest.empty_logs(self.share, self.store)
-            if rank == 0:
-                done = min(0.99, s.calendar["events"] / expected_events)
-                self.observer.progress(done, max(0, int(s.calendar["start_ps"])))
-            return must_save()
+            if self.ranks.rank == 0:
+                calendar = self.share.state.calendar
+                done = min(0.99, calendar["events"] / max(1, 2 * self.plan.partition.load[0]))
+                self.observer.progress(done, max(0, int(calendar["start_ps"])))
+            return must_save() or audit.is_due()
 
         while True:
-            due_s = time.monotonic() + self.request.checkpoint_every_s
             with self._timing("simulate_s"):
                 windows.run(attend)
                 self.is_played = windows.is_over and self._time_jobs_alone(must_save)
             if self.is_played:
                 return windows
+            gathers = not windows.is_over and audit.finds_loss(
+                self.seconds["simulate_s"], windows.sync_s
+            )
+            if not self.ranks.any(gathers or must_save()):
+                continue
             with self._timing("write_s"):
                 self.manifest = checkpointing.save(
                     self.folder, self.manifest, self.share, self.store, self.ranks, windows.next_ps,
                     self.alone,
                 )  # fmt: skip
-            if self.ranks.combine(np.array([int(must_stop())]), "MAX")[0]:
+            if self.ranks.any(must_stop()):
                 return windows
+            due_s = time.monotonic() + self.request.checkpoint_every_s
+            if gathers:
+                windows = self._gather()
+
+    def _windows(self) -> Windows:
+        return windows_of(self.plan, self.share, self.advance, self.ranks, self.manifest.time_ps)
+
+    def _gather(self) -> Windows:
+        """Goes on from the checkpoint with every node on rank 0."""
+        if self.ranks.rank == 0:
+            self.observer.say(
+                "Too little happens at once to share between ranks; going on with one"
+            )
+        with self._timing("setup_s"):
+            self.plan = dataclasses.replace(
+                self.plan, partition=self.plan.partition.on_first_rank()
+            )
+            self._take_share()
+        return self._windows()
 
     def _time_jobs_alone(self, must_stop: Callable[[], bool]) -> bool:
         """False if it had to stop."""

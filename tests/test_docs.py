@@ -26,7 +26,7 @@ def blocks(language):
 def test_experiments_are_valid(tmp_path, text):
     traces.write_trace(tmp_path / "traces")
     (tmp_path / "x.yaml").write_text(text)
-    assert eidola_par.check(tmp_path / "x.yaml")["gpus"] > 1
+    assert eidola_par.check(tmp_path / "x.yaml")["events"] > 0
 
 
 @pytest.mark.parametrize("code", blocks("python"))

@@ -13,7 +13,7 @@ import numpy as np
 
 from eidola_par.engine import ordering
 from eidola_par.engine.jit import compiled, inlined
-from eidola_par.engine.machine import copy_record, prefetch, quotient
+from eidola_par.engine.machine import copy_record, prefetch, quotient, seldom
 from eidola_par.engine.ordering import ENTRY, heap_pop, heap_push, precedes, tie_of
 from eidola_par.engine.pools import (
     CONTROL,
@@ -155,12 +155,14 @@ def _place(s: State, unit: int, inlet: int, sequence: int, time_ps: int) -> Reco
         count = s.outbox_counts[neighbour]
         s.outbox_counts[neighbour] = count + 1
         if count + MARGIN > calendar["outbox_rows"]:
+            seldom()
             s.control["paused"] = 1
         calendar["least_sent_ps"] = min(calendar["least_sent_ps"], time_ps)
         return s.outbox[neighbour * calendar["outbox_rows"] + count]
     ahead = quotient(time_ps - calendar["start_ps"], calendar["width_ps"])
     if 0 < ahead < _SLOTS:
         return _append(s, (calendar["slot"] + ahead) % _SLOTS, unit)
+    seldom()
     return _set_timer(s, time_ps, tie_of(inlet, sequence), ahead)
 
 
@@ -194,7 +196,7 @@ def _append(s: State, slot: int, unit: int) -> Record:
             s.chunk_before[chunk] = cell["last_row"] // _CHUNK
     cell["last_row"] = row
     cell["count"] = count + 1
-    prefetch(s.events[min(row + 1, row | (_CHUNK - 1))])
+    prefetch(s.events, min(row + 1, row | (_CHUNK - 1)))
     return s.events[row]
 
 
@@ -256,6 +258,8 @@ def open_window(s: State) -> None:
         unit = s.inlet_units[inlet]
         copy_record(_place(s, unit, inlet, event["sequence"], event["time_ps"]), event)
         calendar["inbox_cursor"] += 1
+    if calendar["inbox_cursor"] == calendar["inbox_count"]:
+        calendar["inbox_cursor"] = calendar["inbox_count"] = 0
 
 
 @inlined
@@ -330,7 +334,7 @@ def _open_cell(s: State, cell: Record) -> None:
         begin = (end - 1) // _CHUNK * _CHUNK
         if begin:
             for index in range(_CHUNK):
-                prefetch(s.events[s.chunk_before[chunk] * _CHUNK + index])
+                prefetch(s.events, s.chunk_before[chunk] * _CHUNK + index)
         for index in range(begin, end):
             row = chunk * _CHUNK + index - begin
             event = s.events[row]
@@ -346,5 +350,5 @@ def _open_cell(s: State, cell: Record) -> None:
         first_cell = calendar["slot"] * calendar["units"]
         coming = s.cells[first_cell + s.busy_units[first_cell + calendar["units_run"]]]
         for row in range(coming["last_row"] // _CHUNK * _CHUNK, coming["last_row"] + 1):
-            prefetch(s.events[row])
+            prefetch(s.events, row)
     _count_events(s, count)

@@ -1,4 +1,4 @@
-"""The one place that holds compiler options, and the cache of compiled code."""
+"""Marks functions to compile, and keeps their machine code."""
 
 import functools
 import hashlib
@@ -14,13 +14,12 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 
 from eidola_par.cache import cache_root
-from eidola_par.engine.state import INLINED, State
+from eidola_par.engine.linking import INLINED, WHOLE
+from eidola_par.engine.state import State
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Without `_nrt`, code cannot allocate and pays no reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_COMPILED_ENGINE = ("calendar", "jit", "machine", "ordering", "pools", "state")
+_COMPILED_ENGINE = ("calendar", "jit", "linking", "machine", "ordering", "pools", "state")
 
 
 class _WideningDispatcher(CPUDispatcher):
@@ -33,7 +32,7 @@ class _WideningDispatcher(CPUDispatcher):
 
 
 def _compile(function: Function, inline: bool) -> Function:
-    dispatcher = numba.njit(function, forceinline=inline, no_cpython_wrapper=True, **_OPTIONS)
+    dispatcher = numba.njit(function, **INLINED | {"forceinline": inline})
     if isinstance(dispatcher, CPUDispatcher):
         dispatcher.__class__ = _WideningDispatcher
     return dispatcher
@@ -97,7 +96,7 @@ def load(function: Function, state: State, say: Callable[[str], None]) -> Callab
 def _cached(function: Function, state: State, folder: Path) -> Callable[..., Any]:
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        dispatcher = numba.njit(function, cache=True, **_OPTIONS)
+        dispatcher = numba.njit(function, cache=True, **WHOLE)
     finally:
         numba.config.CACHE_DIR = users_folder
     signature = (state.numba_type(),)

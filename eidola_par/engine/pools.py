@@ -7,6 +7,7 @@ code never runs out in the middle of an event: it asks for a pause while `MARGIN
 import numpy as np
 
 from eidola_par.engine.jit import inlined
+from eidola_par.engine.machine import seldom
 from eidola_par.engine.state import Column, State, words, zeros
 
 BURST = 128  # a loop in an event handler stops after this many turns, and posts the rest
@@ -20,6 +21,7 @@ def take(s: State, free: Column) -> int:
     height = free[0]
     free[0] = height - 1
     if height < MARGIN:
+        seldom()
         s.control["paused"] = 1
     return int(free[height])
 

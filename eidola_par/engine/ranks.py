@@ -14,7 +14,7 @@ from eidola_par.errors import InputError
 
 Value = TypeVar("Value")
 
-_NAP_S = 50e-6
+NAP_S = 50e-6
 
 
 class Ranks:
@@ -27,6 +27,13 @@ class Ranks:
         # All ranks must agree, since a blocking collective does not match a non-blocking one.
         crowded = launched_here() > (os.cpu_count() or 1)
         self.shares_cores = bool(comm) and any(comm.allgather(crowded))
+        self.on_one_machine = True
+        if comm:
+            from mpi4py import MPI
+
+            near = comm.Split_type(MPI.COMM_TYPE_SHARED)
+            self.on_one_machine = near.size == self.size
+            near.Free()
 
     @classmethod
     def world(cls) -> "Ranks":
@@ -63,14 +70,14 @@ class Ranks:
         """MPI waits by spinning, which starves the other ranks where they outnumber the cores."""
         while not is_done():
             if self.shares_cores:
-                time.sleep(_NAP_S)
+                time.sleep(NAP_S)
 
     def meet(self) -> None:
         """Waits for all ranks, at leisure."""
         if self.comm:
             arrived = self.comm.Ibarrier()
             while not arrived.Test():
-                time.sleep(10 * _NAP_S)
+                time.sleep(10 * NAP_S)
 
     def gather(self, value: Value) -> list[Value]:
         """Every rank's value on rank 0, and nothing on the others."""
@@ -99,6 +106,9 @@ class Ranks:
 
             self.wait(self.comm.Iallreduce(MPI.IN_PLACE, values, getattr(MPI, operation)).Test)
         return values
+
+    def any(self, is_true: bool) -> bool:
+        return bool(self.combine(np.array([int(is_true)]), "MAX")[0])
 
     def on_first(self, work: Callable[[], Value]) -> Value:
         """Does `work` on rank 0 alone. Every rank gets its value, or its refusal."""

@@ -25,6 +25,8 @@ from numba.extending import (
     unbox,
 )
 
+from eidola_par.engine.linking import INLINED
+
 Record: TypeAlias = Any  # one row of a structured array, by reference
 Column: TypeAlias = Any  # a one-dimensional array of a State
 
@@ -46,6 +48,11 @@ def record(dtype: np.dtype, **values: int) -> Record:
     for name, value in values.items():
         row[name] = value
     return row
+
+
+def word(row: Record, name: str) -> memoryview:
+    """One field of a lone record, as item 0. Python reaches it several times faster this way."""
+    return row.base[name].data
 
 
 def table(dtype: np.dtype, rows: int, **columns: Any) -> np.ndarray:
@@ -181,9 +188,6 @@ def _store(_: Any, column: ColumnType, index: Any, value: Any) -> Any:
 @intrinsic
 def _length(_: Any, column: ColumnType) -> Any:
     return types.int64(column), lambda _, builder, __, args: builder.extract_value(args[0], 1)
-
-
-INLINED = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
 
 
 @overload(operator.getitem, jit_options=INLINED, strict=False)

@@ -2,16 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Protocol
-
-import numpy as np
 
 from eidola_par.engine import calendar as calendars
 from eidola_par.engine.calendar import NEVER_PS
-from eidola_par.engine.pools import resize
+from eidola_par.engine.exchange import Exchange
 from eidola_par.engine.ranks import Ranks
-from eidola_par.engine.state import State
+from eidola_par.engine.state import State, word
 
 _EVENTS_BETWEEN_PAUSES = 1 << 21  # about a tenth of a second
 _MOST_BETWEEN_PAUSES_S = 0.1
@@ -36,7 +33,7 @@ class Windows:
         lookahead_ps: int | None, limit_ps: int, next_ps: int = 0,
         deciders: Sequence[Decider] = (),
     ) -> None:  # fmt: skip
-        self._state, self._advance, self._exchange = s, advance, _Exchange(s, ranks, neighbours)
+        self._state, self._advance, self._exchange = s, advance, Exchange(s, ranks, neighbours)
         self._width_ps, self._limit_ps = int(s.calendar["width_ps"]), limit_ps
         self._length_ps = (lookahead_ps or NEVER_PS) // self._width_ps * self._width_ps
         self.next_ps = next_ps  # no rank has an event before this
@@ -71,78 +68,34 @@ class Windows:
 
     def run(self, attend: Callable[[], bool]) -> None:
         """`attend` makes room in the model's pools. If it returns True on any rank, all return."""
-        s, calendar, control = self._state, self._state.calendar, self._state.control
-        stop, attended_s = False, time.perf_counter()
-        while not self.is_over:
-            calendar["window_start_ps"] = start_ps = self._bucket_ps(self.next_ps)
-            calendar["window_end_ps"] = min(
-                start_ps + self._length_ps, self._limit_ps + 1, self._decision_ps
-            )
-            self._advance(s)
-            while control["paused"]:
+        s, advance, exchange, clock = self._state, self._advance, self._exchange, time.perf_counter
+        # A sparse run has millions of windows, so each must cost next to nothing.
+        start, end = (word(s.calendar, name) for name in ("window_start_ps", "window_end_ps"))
+        paused, width_ps, stop, attended_s = (
+            word(s.control, "paused"),
+            self._width_ps,
+            False,
+            clock(),
+        )
+        while self.next_ps <= self._limit_ps:
+            start[0] = start_ps = self.next_ps // width_ps * width_ps
+            end[0] = min(start_ps + self._length_ps, self._limit_ps + 1, self._decision_ps)
+            advance(s)
+            while paused[0]:
                 calendars.make_room(s)
                 stop = attend() or stop
-                control["paused"] = 0
-                control["pause_after_events"] = calendar["events"] + _EVENTS_BETWEEN_PAUSES
+                paused[0] = 0
+                s.control["pause_after_events"] = s.calendar["events"] + _EVENTS_BETWEEN_PAUSES
                 if stop:  # a window may be very long, so end it after the next bucket
-                    end_ps = max(start_ps, calendar["start_ps"]) + 1
-                    calendar["window_end_ps"] = min(calendar["window_end_ps"], end_ps)
-                self._advance(s)
-            began_s = time.perf_counter()
+                    end[0] = min(end[0], max(start_ps, int(s.calendar["start_ps"])) + 1)
+                advance(s)
+            began_s = clock()
             if began_s > attended_s + _MOST_BETWEEN_PAUSES_S:
                 stop, attended_s = attend() or stop, began_s
-            self.next_ps, stop = self._exchange(stop)
+            self.next_ps, stop = exchange.end_window(stop)
             if self.next_ps >= self._decision_ps:
                 self._decision_ps = self._decide()
             self.count += 1
-            self.sync_s += time.perf_counter() - began_s
+            self.sync_s += clock() - began_s
             if stop:
                 return
-
-
-class _Exchange:
-    """One message to each neighbour and one reduction a window."""
-
-    def __init__(self, s: State, ranks: Ranks, neighbours: list[int]) -> None:
-        self.s, self.ranks, self.neighbours = s, ranks, neighbours
-        self.vote = np.zeros(2, np.int64)
-        if ranks.comm:
-            from mpi4py import MPI
-
-            self.mpi, self.status = MPI, MPI.Status()
-            self.event = MPI.BYTE.Create_contiguous(s.inbox.itemsize).Commit()
-
-    def __call__(self, stop: bool) -> tuple[int, bool]:
-        """The time of the next event on any rank, and whether any rank asks to stop."""
-        s, ranks, comm, calendar = self.s, self.ranks, self.ranks.comm, self.s.calendar
-        calendar["inbox_cursor"] = calendar["inbox_count"] = 0
-        if not comm:
-            return int(calendar["next_ps"]), stop
-        mpi, event = self.mpi, self.event
-        region_bytes = int(calendar["outbox_rows"]) * s.outbox.itemsize
-        outbox = mpi.buffer.fromaddress(s.address_of("outbox"), s.outbox.nbytes)
-        sends = [
-            comm.Isend([outbox[index * region_bytes :], count, event], self.neighbours[index])
-            for index, count in enumerate(s.outbox_counts.tolist())
-        ]
-        filled = 0
-        for rank in self.neighbours:
-            if ranks.shares_cores:
-                ranks.wait(partial(comm.Iprobe, rank))
-            comm.Probe(rank, status=self.status)
-            count = self.status.Get_count(event)
-            if filled + count > len(s.inbox):
-                resize(s, "inbox", 2 * (filled + count))
-            inbox = mpi.buffer.fromaddress(s.address_of("inbox"), s.inbox.nbytes)
-            ranks.wait(comm.Irecv([inbox[filled * s.inbox.itemsize :], count, event], rank).Test)
-            filled += count
-        self.vote[0], self.vote[1] = min(calendar["next_ps"], calendar["least_sent_ps"]), not stop
-        if ranks.shares_cores:
-            self.vote = ranks.combine(self.vote, "MIN")
-        else:  # several times faster than its non-blocking twin
-            comm.Allreduce(mpi.IN_PLACE, self.vote, mpi.MIN)
-        mpi.Request.Waitall(sends)
-        s.outbox_counts.fill(0)
-        calendar["inbox_count"], calendar["least_sent_ps"] = filled, NEVER_PS
-        next_ps, go_on = self.vote.tolist()
-        return next_ps, not go_on

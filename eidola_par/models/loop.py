@@ -2,7 +2,7 @@
 
 from eidola_par.engine.calendar import NEVER_PS, has_event, next_unit, open_window, peek, pop
 from eidola_par.engine.jit import compiled, inlined
-from eidola_par.engine.machine import prefetch
+from eidola_par.engine.machine import prefetch, seldom
 from eidola_par.engine.state import Record, State
 from eidola_par.models import (
     causes,
@@ -23,13 +23,13 @@ from eidola_par.models.hosts import access, paths, reads
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind, Mark
 from eidola_par.results.layout import NO_CAUSE
 
-_BUSY = 16  # events in a bucket
-_PORTS_IN_CACHE = 1024
+_PORTS_IN_CACHE, _PORTS_AHEAD = 1024, 2
 
 
 def advance(s: State) -> None:
     """Runs to the end of the window, or until something asks for a pause."""
     if s.control["finishing"]:
+        seldom()
         _settle(s)
         return
     open_window(s)
@@ -44,22 +44,28 @@ def advance(s: State) -> None:
 
 @inlined
 def _warm_up(s: State) -> None:
-    """A busy node is about to use its ports and their queues in no useful order."""
-    if s.calendar["count"] < _BUSY or len(s.ports) < _PORTS_IN_CACHE:
+    """Busy nodes run in order, and use their ports and queues in no useful order."""
+    if (
+        len(s.ports) < _PORTS_IN_CACHE
+        or not s.calendar["count"]
+        or peek(s)["inlet"] >= len(s.ports)
+    ):
         return
-    inlet = peek(s)["inlet"]
-    if inlet < len(s.ports):
-        node = s.nodes[s.ports[inlet]["node"]]
-        if node["end_port"] - node["first_port"] < s.calendar["count"]:
-            for row in range(node["first_port"], node["end_port"]):
-                prefetch(s.ports[row])
-                prefetch(s.queued[max(s.channels[row * s.run["channels_per_port"]]["first"], 0)])
+    node = s.nodes[s.ports[peek(s)["inlet"]]["node"]]
+    ports, channels = node["end_port"] - node["first_port"], s.run["channels_per_port"]
+    if ports <= s.calendar["count"]:
+        first = node["first_port"] + max(ports, _PORTS_AHEAD)
+        for row in range(first, min(first + ports, len(s.ports))):
+            prefetch(s.ports, row)
+            prefetch(s.queued, s.channels[row * channels]["first"])
+        meters.warm_links(s, first, first + ports, peek(s)["time_ps"])
 
 
 @inlined
 def _handle(s: State, event: Record) -> None:
     kind = event["kind"]
     if event["time_ps"] > s.run["limit_ps"]:
+        seldom()
         s.run["overran"] = 1
     elif kind == Kind.TRAIN:
         event["arrival_channel"] = event["channel"]
@@ -67,8 +73,10 @@ def _handle(s: State, event: Record) -> None:
         if s.nodes[node_row]["id"] == event["target_id"]:
             nic.receive(s, event)
         elif event["marks"] & Mark.MULTICAST:
+            seldom()
             inswitch.multicast(s, node_row, event)
         elif event["marks"] & Mark.REDUCE:
+            seldom()
             inswitch.reduce(s, node_row, event)
         else:
             switch.forward(s, node_row, event)
@@ -81,6 +89,7 @@ def _handle(s: State, event: Record) -> None:
     elif kind >= Kind.PACKET:
         arrivals.handle(s, event)
     else:
+        seldom()
         _handle_at_gpu(s, event)
 
 

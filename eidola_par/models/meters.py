@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from eidola_par.engine.jit import compiled, inlined
-from eidola_par.engine.machine import quotient
+from eidola_par.engine.machine import prefetch, quotient, seldom
 from eidola_par.engine.pools import MARGIN
 from eidola_par.engine.state import Column, Record, State, words
 from eidola_par.models.resolution import FINEST_INTERVAL_PS
@@ -49,6 +49,7 @@ def log_row(s: State, log: int, rows: Column) -> Record:
     count = s.log_counts[log]
     s.log_counts[log] = count + 1
     if count + MARGIN > len(rows):
+        seldom()
         s.control["paused"] = 1
     return rows[count]
 
@@ -79,13 +80,40 @@ def charge_gpu_control(
 
 
 @inlined
-def _charge(s: State, meter: int, start_ps: int, end_ps: int, amount: int) -> None:
+def charge_packet(s: State, port: int, start_ps: int, end_ps: int, payload_bytes: int) -> None:
+    first, fits = _bin_of(s, start_ps, end_ps)
+    if fits:
+        s.bins[first + port * PER_LINK + LinkCounter.PAYLOAD_BYTES] += payload_bytes
+        s.bins[first + port * PER_LINK + LinkCounter.BUSY_PS] += end_ps - start_ps
+    else:
+        seldom()
+        charge_link(s, port, LinkCounter.PAYLOAD_BYTES, start_ps, end_ps, payload_bytes)
+        charge_link(s, port, LinkCounter.BUSY_PS, start_ps, end_ps, end_ps - start_ps)
+
+
+@inlined
+def _bin_of(s: State, start_ps: int, end_ps: int) -> tuple[int, bool]:
+    """Where the bins of a start are, and whether they exist and hold the end too."""
     metering = s.metering
     index = quotient(start_ps, FINEST_INTERVAL_PS) >> metering["doublings"]
     edge_ps = ((index + 1) * FINEST_INTERVAL_PS) << metering["doublings"]
-    if end_ps <= edge_ps <= metering["horizon_ps"]:
-        s.bins[index * metering["meters"] + meter] += amount
+    return index * metering["meters"], (end_ps <= edge_ps) & (edge_ps <= metering["horizon_ps"])
+
+
+@inlined
+def warm_links(s: State, first_port: int, end_port: int, now_ps: int) -> None:
+    first = _bin_of(s, now_ps, now_ps)[0]
+    for port in range(first_port, end_port, 2):  # two fill a cache line
+        prefetch(s.bins, first + port * PER_LINK)
+
+
+@inlined
+def _charge(s: State, meter: int, start_ps: int, end_ps: int, amount: int) -> None:
+    first, fits = _bin_of(s, start_ps, end_ps)
+    if fits:
+        s.bins[first + meter] += amount
     elif amount:
+        seldom()
         _charge_across_bins(s, meter, start_ps, max(end_ps, start_ps + 1), amount)
 
 
@@ -95,7 +123,9 @@ def _charge_across_bins(s: State, meter: int, start_ps: int, end_ps: int, amount
     if metering["fixed_ps"]:
         _log_ramp(s, meter, start_ps, end_ps, amount)
         return
-    widen_to(s, end_ps)
+    if end_ps > metering["horizon_ps"]:
+        seldom()
+        widen_to(s, end_ps)
     interval_ps = FINEST_INTERVAL_PS << metering["doublings"]
     index, charged = quotient(start_ps, interval_ps), 0
     while (index + 1) * interval_ps < end_ps:

@@ -6,12 +6,12 @@ and the credit's return. A train needs credit only for its first packet, and ove
 
 from eidola_par.engine.calendar import post
 from eidola_par.engine.jit import compiled, inlined
-from eidola_par.engine.machine import copy_record, prefetch
+from eidola_par.engine.machine import copy_record, prefetch, seldom
 from eidola_par.engine.pools import BURST, give, take
 from eidola_par.engine.state import Record, State
 from eidola_par.models import trains
 from eidola_par.models.connected import gates
-from eidola_par.models.meters import charge_link
+from eidola_par.models.meters import charge_link, charge_packet
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Inlet, Kind
 from eidola_par.models.wire import (
     FRACTION_MASK,
@@ -48,12 +48,11 @@ def offer(s: State, port_row: int, train: Record, now_ps: int) -> None:
         return
     row = take(s, s.free_queued)
     copy_record(s.queued[row], train)
-    place = s.queue_places[row]
-    place["next"], place["packet_bytes"] = NONE, train["packet_bytes"]
+    s.queued[row]["next"] = NONE
     if channel["first"] == NONE:
         channel["first"] = row
     else:
-        s.queue_places[channel["last"]]["next"] = row
+        s.queued[channel["last"]]["next"] = row
     channel["last"] = row
 
 
@@ -69,14 +68,15 @@ def receive_credit(s: State, credit: Record) -> None:
     channel["credit_bytes"] += credit["size_bytes"]
     released = 0
     while channel["first"] != NONE and _has_credit(
-        s, port_row, channel, s.queue_places[channel["first"]]
+        s, port_row, channel, s.queued[channel["first"]]
     ):
         if released == BURST:
+            seldom()
             _go_on_later(s, credit)
             break
         row = channel["first"]
-        channel["first"] = s.queue_places[row]["next"]
-        prefetch(s.queued[max(channel["first"], 0)])
+        channel["first"] = s.queued[row]["next"]
+        prefetch(s.queued, channel["first"])
         _transmit(s, port_row, s.queued[row], credit["time_ps"])
         give(s.free_queued, row)
         released += 1
@@ -105,11 +105,9 @@ def _transmit(s: State, port_row: int, train: Record, now_ps: int) -> None:
     if train["packets"] == 1 and port["last_packets"] == 1:
         port["free_ps"] = done_ps
         port["free_fraction"] = (fraction + size_bytes * port["byte_fraction"]) & FRACTION_MASK
-        charge_link(
-            s, port_row, LinkCounter.PAYLOAD_BYTES, start_ps, done_ps, train["packet_bytes"]
-        )
-        charge_link(s, port_row, LinkCounter.BUSY_PS, start_ps, done_ps, done_ps - start_ps)
+        charge_packet(s, port_row, start_ps, done_ps, train["packet_bytes"])
     else:
+        seldom()
         done_ps = trains.occupy(s, port_row, train, start_ps, fraction)
     if train["arrival_channel"] == NONE:
         call_source(s, port_row, train["channel"], port["free_ps"])

@@ -94,6 +94,7 @@ def _event() -> np.dtype:
     fields = {name: field[:2] for name, field in (train.fields or {}).items()}
     # Other kinds reuse room that only trains need, so that an event is one cache line.
     fields |= {"size_bytes": fields["span_ps"], "row": fields["serial"], "number": fields["gap_ps"]}
+    fields["next"] = fields["sequence"]  # in a queue
     formats, offsets = zip(*fields.values(), strict=True)
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets}, align=True)
 
@@ -110,9 +111,6 @@ PORT = words(
     "output_bytes", "train_packets",
 )  # fmt: skip
 CHANNEL = np.dtype([("credit_bytes", "i8"), ("first", "i4"), ("last", "i4")], align=True)
-
-# Kept beside the queued trains, so that a look at the head of a queue stays in the cache.
-QUEUE_PLACE = np.dtype([("next", "i4"), ("packet_bytes", "i4")], align=True)
 
 # The train that a port took last, and when a short transfer can next slip past it.
 LAST_TRAIN = words(

@@ -24,9 +24,9 @@ from eidola_par.workload.program import Program
 
 _LOG_ROWS = 1 << 17
 _PROGRAM_TABLES = ("instructions", "routines", "constants", "distributions", "samples")
-_POOL_ROWS = 4 * MARGIN
+_POOL_ROWS, _QUEUED_A_PORT = 4 * MARGIN, 16
 POOLS = {
-    "free_queued": {"queued": (records.EVENT, 1), "queue_places": (records.QUEUE_PLACE, 1)},
+    "free_queued": {"queued": (records.EVENT, 1)},
     "free_outgoing": {"outgoing": (records.TRANSFER, 1)},
     "free_senders": {"senders": (SENDER, 1)},
     "free_receivers": {"receivers": (RECEIVER, 1)},
@@ -91,6 +91,8 @@ def build_share(
     channels_per_port = int((links["virtual_channels"] * links["levels"]).max(initial=1))
     is_connected = bool(topology.protocols["connects"].any())
     has_controls = is_connected or settings.system.limits_reads
+    rows = dict.fromkeys(POOLS, _POOL_ROWS)
+    rows["free_queued"] += _QUEUED_A_PORT * len(where.link_ids)  # growing costs; unused rows do not
     state = State(
         **calendar.allocate(
             records.EVENT, where.unit[inlet_nodes], width_ps, len(partition.neighbours[rank])
@@ -101,9 +103,9 @@ def build_share(
         **_eidolons(settings, topology, program, where, is_connected),
         **hosts.engines(settings.system, topology, where.gpu_ids),
         **_meters(where, resolution, has_controls),
-        **{name: zeros(_POOL_ROWS * n, dtype) for arrays in POOLS.values()
+        **{name: zeros(rows[stack] * n, dtype) for stack, arrays in POOLS.items()
            for name, (dtype, n) in arrays.items()},
-        **{stack: free_stack(_POOL_ROWS) for stack in POOLS},
+        **{stack: free_stack(rows[stack]) for stack in POOLS},
     )  # fmt: skip
     share = Share(state, where.link_ids, where.gpu_ids, where.node_ids, inlet_nodes, has_controls)
     start_lanes(

@@ -27,8 +27,7 @@ _FROM_PARTITION = {
 }
 _REFERENCES = {
     "channels": {"first": "queued", "last": "queued"},
-    "queue_places": {"next": "queued"},
-    "queued": {"inlet": "inlets"},
+    "queued": {"inlet": "inlets", "next": "queued"},
     "sources": {"first": "outgoing", "last": "outgoing", "serving": "outgoing"},
     "outgoing": {"gpu": "gpus", "next": "outgoing", "lane": "lanes"},
     "lanes": {"gpu": "gpus", "parent": "lanes", "next_waiter": "lanes"},

@@ -1,6 +1,7 @@
 """Routing, for switches and for GPUs that send or forward."""
 
 from eidola_par.engine.jit import inlined
+from eidola_par.engine.machine import seldom
 from eidola_par.engine.state import Record, State
 from eidola_par.models import trains
 from eidola_par.models.port import offer
@@ -18,13 +19,10 @@ def address_in(s: State, layer: int, gpu_id: int) -> int:
 
 @inlined
 def rule_for(s: State, node: Record, address: int) -> int:
-    low, high = node["first_rule"], node["last_rule"]
-    while low < high:
-        middle = (low + high + 1) >> 1
-        if s.rules[middle]["first"] <= address:
-            low = middle
-        else:
-            high = middle - 1
+    low, count = node["first_rule"], node["last_rule"] + 1 - node["first_rule"]
+    while count > 1:  # as many turns for any address, which the processor can foresee
+        half = count >> 1
+        low, count = low + half * (s.rules[low + half]["first"] <= address), count - half
     return low
 
 
@@ -61,9 +59,11 @@ def wait_for_bits(node: Record, inlet: Record, port: Record, train: Record) -> N
 def forward(s: State, node_row: int, train: Record) -> None:
     now_ps, inlet = train["time_ps"], s.ports[train["inlet"]]
     port_row = route(s, node_row, train["target_id"], train["flow"])
-    climb(inlet, s.ports[port_row], train)
+    if s.run["channels_per_port"] > 1:
+        climb(inlet, s.ports[port_row], train)
     wait_for_bits(s.nodes[node_row], inlet, s.ports[port_row], train)
     if trains.can_slip(s, port_row, train, now_ps):
+        seldom()
         trains.slip(s, port_row, train)
     else:
         offer(s, port_row, train, now_ps)

@@ -2,6 +2,7 @@
 
 from eidola_par.engine.calendar import SEQUENCE_MASK, post, post_copy
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import seldom
 from eidola_par.engine.state import Record, State
 from eidola_par.models.meters import charge_gpu, charge_link
 from eidola_par.models.records import FRACTION_BITS, NONE, REPLICA, Kind, Mark
@@ -17,6 +18,7 @@ mix = inlined(routes.mix)
 @inlined
 def packet_wire_bytes(port: Record, payload_bytes: int) -> int:
     if payload_bytes != port["sized_payload_bytes"]:
+        seldom()
         port["sized_payload_bytes"] = payload_bytes
         port["sized_wire_bytes"] = _wire_bytes(port, int(payload_bytes))
     return port["sized_wire_bytes"]
@@ -27,6 +29,7 @@ def train_wire_bytes(port: Record, train: Record) -> int:
     full_bytes = packet_wire_bytes(port, train["packet_bytes"])
     if train["last_bytes"] == train["packet_bytes"]:
         return full_bytes * train["packets"]
+    seldom()
     return full_bytes * (train["packets"] - 1) + _wire_bytes(port, int(train["last_bytes"]))
 
 

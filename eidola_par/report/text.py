@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from eidola_par.config.units import format_size, format_time
-from eidola_par.results.layout import PARTS
 
 _MOST_COLLECTIVES = 12
 _MOST_BLOCKED = 10
@@ -146,6 +145,8 @@ def summary_text(summary: dict[str, Any]) -> str:
         lines += blocked_text(summary)
     lines += summary["findings"]
     if path := summary["critical_path"]:
+        from eidola_par.results.layout import PARTS  # commands start without NumPy
+
         parts = sorted(((path[f"{p}_us"], p) for p in PARTS if path[f"{p}_us"]), reverse=True)
         lines.append(f"Critical path: {', '.join(f'{part} {_time(us)}' for us, part in parts)}.")
     for trace in summary["traces"]:

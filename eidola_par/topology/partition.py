@@ -1,7 +1,7 @@
 """Which rank owns which node."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,9 +34,19 @@ class Partition:
         """The busiest rank's work, over the mean."""
         return float(self.load.max() / self.load.mean())
 
+    def on_first_rank(self) -> "Partition":
+        idle = np.zeros_like(self.load)
+        return replace(
+            self, owner=np.zeros_like(self.owner), lookahead_ps=None, neighbours=[[] for _ in idle],
+            load=np.r_[self.load.sum(), idle[1:]], crossing=idle, cut_share=0,
+        )  # fmt: skip
 
-def partition(edges: np.ndarray, work: np.ndarray, ranks: int) -> Partition:
-    """Cuts the slowest edges that allow a fair share of `work`, then the least loaded."""
+
+def partition(edges: np.ndarray, work: np.ndarray, ranks: int, bonds: np.ndarray) -> Partition:
+    """Cuts the slowest edges that allow a fair share of `work`, then the least loaded.
+
+    `bonds` are pairs of nodes that work in turn, so that one rank should have both.
+    """
     delays = edges["delay_ps"]
     short_ps = np.median(delays) / _SHORT if len(edges) else 0
     unit = group = _groups(edges[delays < short_ps], len(work))
@@ -49,7 +59,9 @@ def partition(edges: np.ndarray, work: np.ndarray, ranks: int) -> Partition:
             if shares.max() <= _TOLERATED_IMBALANCE * work.sum() / ranks:
                 group = coarse
                 break
-        owner = _split(edges, group, np.bincount(group, work), ranks)[group]
+        ties = np.zeros(len(bonds), EDGE)
+        ties["source"], ties["target"], ties["load"] = *bonds.T, work[bonds[:, 0]]
+        owner = _split(np.r_[edges, ties], group, np.bincount(group, work), ranks)[group]
 
     start, end = owner[edges["source"]], owner[edges["target"]]
     between_units = delays[unit[edges["source"]] != unit[edges["target"]]]

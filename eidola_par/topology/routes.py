@@ -26,7 +26,8 @@ def layer_of(view: Any, is_far: Any, draw: Any) -> Any:
 
 def choice_of(rule: Any, address: Any, draw: Any) -> Any:
     """The index in `choices` of the link that a rule gives, for a 31-bit draw."""
-    run = (address - rule["origin"]) // rule["stride"]
+    # The masks change nothing, but allow a short division, which is faster.
+    run = ((address - rule["origin"]) & _MASK) // (rule["stride"] & _MASK)
     return rule["choice"] + run * rule["width"] + ((draw * rule["width"]) >> 31)
 
 

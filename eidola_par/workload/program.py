@@ -64,6 +64,7 @@ class Program:
     accounts: np.ndarray  # sums that lanes add to, as they stand before the run
     traffic: np.ndarray
     signals: np.ndarray  # source, target and delay of each control signal between GPUs
+    in_turn: np.ndarray  # pairs of GPUs that are seldom busy at the same instant
     overlaps: bool  # whether steps or streams can send at the same time
     notes: list[str]
     recorded_ps: dict[int, int]  # by step, for traces
@@ -112,6 +113,7 @@ class Builder:
         self.uses: Counter[Any] = Counter()  # of collectives whose traffic is yet to be declared
         self.traffic = [np.zeros(0, TRAFFIC)]
         self.signals = [np.zeros((0, 3), np.int64)]
+        self.in_turn = [np.zeros((0, 2), np.int64)]
 
     def routine(self, arguments: int = 0, name: str | None = None, quiet: bool = False) -> Routine:
         label = NO_LABEL if name is None else self.label(name)
@@ -287,7 +289,8 @@ class Builder:
             calls=calls.repeat([count for _, count in self._calls]),
             accounts=np.array([(*key, start) for key, (_, start) in self._accounts.items()], ACCOUNT),
             traffic=np.concatenate(self.traffic), signals=np.concatenate(self.signals),
-            overlaps=self.overlaps, notes=self.notes, recorded_ps=self.recorded_ps,
+            in_turn=np.concatenate(self.in_turn), overlaps=self.overlaps, notes=self.notes,
+            recorded_ps=self.recorded_ps,
             detailed=self.detailed, distributions=np.array(self._distributions, DISTRIBUTION),
             samples=np.concatenate(self._samples), **more,
         )  # fmt: skip

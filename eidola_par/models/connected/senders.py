@@ -96,7 +96,7 @@ def take_turn(s: State, source_row: int, now_ps: int) -> None:
     if sender["first_lost"] != NONE:
         lost = sender["first_lost"]
         copy_record(packet, s.queued[lost])
-        sender["first_lost"] = s.queue_places[lost]["next"]
+        sender["first_lost"] = s.queued[lost]["next"]
         give(s.free_queued, lost)
         packet["kind"], packet["time_ps"], packet["marks"] = (
             Kind.RESENT,
@@ -145,10 +145,10 @@ def hear(s: State, gpu_row: int, notice: Record) -> None:
         congestion.note_lost(sender, int(notice["packet_bytes"]))
         lost = take(s, s.free_queued)
         copy_record(s.queued[lost], notice)
-        s.queue_places[lost]["next"] = NONE
+        s.queued[lost]["next"] = NONE
         if sender["first_lost"] == NONE:
             sender["first_lost"] = lost
         else:
-            s.queue_places[sender["last_lost"]]["next"] = lost
+            s.queued[sender["last_lost"]]["next"] = lost
         sender["last_lost"] = lost
     _schedule(s, row, now_ps)

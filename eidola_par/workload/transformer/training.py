@@ -89,6 +89,7 @@ class _Training:
                 [grid[(stage + way) % layout.stages].ravel() for way in (1, -1)],
             )
             started.append(lanes(own, code, address, address + rows.size, *peers))
+            builder.in_turn.append(np.c_[own, peers[0]])
             for way, peer in enumerate(peers):
                 builder.expect(
                     own,
