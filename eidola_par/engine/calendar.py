@@ -37,7 +37,7 @@ _CHUNK = 16
 _CELL = np.dtype([("last_row", "i4"), ("count", "i4")], align=True)
 _CALENDAR = words(
     "width_ps", "start_ps", "slot", "units",
-    "window_start_ps", "window_end_ps", "next_ps", "least_sent_ps",
+    "window_start_ps", "window_end_ps", "window_ps", "horizon_ps", "next_ps", "least_sent_ps",
     "units_run", "cursor", "count", "spent_chunk", "spent_timer",
     "near_count", "far_count", "inbox_cursor", "inbox_count", "outbox_rows", "events",
 )  # fmt: skip
@@ -243,6 +243,15 @@ def _count_events(s: State, count: int) -> None:
     s.calendar["events"] += count
     if s.calendar["events"] > s.control["pause_after_events"]:
         s.control["paused"] = 1
+
+
+def set_window(s: State, next_ps: int) -> None:
+    """From the bucket of the next event on any rank. Python calls this too."""
+    calendar = s.calendar
+    start_ps = calendar["window_start_ps"] = next_ps // calendar["width_ps"] * calendar["width_ps"]
+    calendar["window_end_ps"] = start_ps + min(
+        calendar["window_ps"], calendar["horizon_ps"] - start_ps
+    )
 
 
 @compiled

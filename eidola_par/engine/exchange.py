@@ -1,45 +1,50 @@
-"""The end of a window: one reduction and, if any rank has events to send, a message to each neighbour."""
+"""Ends a window through MPI: one reduction and, if any rank has events, a message to each neighbour."""
 
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from eidola_par.engine.calendar import NEVER_PS
 from eidola_par.engine.pools import resize
 from eidola_par.engine.ranks import Ranks
-from eidola_par.engine.state import State, word
+from eidola_par.engine.state import State
 
 
 class Exchange:
     def __init__(self, s: State, ranks: Ranks, neighbours: list[int]) -> None:
         self._s, self._ranks, self._neighbours = s, ranks, neighbours
-        self._next, self._least_sent = (
-            word(s.calendar, "next_ps"),
-            word(s.calendar, "least_sent_ps"),
-        )
         if ranks.comm:
             from mpi4py import MPI
 
-            from eidola_par.engine.voting import vote_among
-
-            self._mpi, self._status = MPI, MPI.Status()
+            self._mpi, self._status, self._votes = MPI, MPI.Status(), np.zeros(3, np.int64)
             self._event = MPI.BYTE.Create_contiguous(s.inbox.itemsize).Commit()
-            self._vote = vote_among(ranks)
 
     def end_window(self, stop: bool) -> tuple[int, bool]:
         """The time of the next event on any rank, and whether any rank asks to stop."""
+        calendar = self._s.calendar
         if not self._ranks.comm:
-            return self._next[0], stop
-        sent_ps = self._least_sent[0]
-        sends = self._send() if sent_ps < NEVER_PS else None
-        next_ps, sent_ps, go_on = self._vote(self._next[0], sent_ps, not stop)
+            return int(calendar["next_ps"]), stop
+        sends = self._send() if calendar["least_sent_ps"] < NEVER_PS else None
+        next_ps, sent_ps, go_on = self._least(
+            calendar["next_ps"], calendar["least_sent_ps"], not stop
+        )
         if sent_ps == NEVER_PS:
             return next_ps, not go_on
         sends = self._send() if sends is None else sends
         self._receive()
         self._mpi.Request.Waitall(sends)
         self._s.outbox_counts.fill(0)
-        self._least_sent[0] = NEVER_PS
+        calendar["least_sent_ps"] = NEVER_PS
         return min(next_ps, sent_ps), not go_on
+
+    def _least(self, *own: int) -> list[int]:
+        ranks, mpi, self._votes[:] = self._ranks, self._mpi, own
+        if ranks.shares_cores:
+            ranks.wait(ranks.comm.Iallreduce(mpi.IN_PLACE, self._votes, mpi.MIN).Test)
+        else:
+            ranks.comm.Allreduce(mpi.IN_PLACE, self._votes, mpi.MIN)
+        return self._votes.tolist()
 
     def _send(self) -> list[Any]:
         s, comm = self._s, self._ranks.comm

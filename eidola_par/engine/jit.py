@@ -19,7 +19,7 @@ from eidola_par.engine.state import State
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_ENGINE = ("calendar", "jit", "linking", "machine", "ordering", "pools", "state")
+_COMPILED_ENGINE = ("board", "calendar", "jit", "linking", "machine", "ordering", "pools", "state")
 
 
 class _WideningDispatcher(CPUDispatcher):
@@ -85,7 +85,7 @@ def load(function: Function, state: State, say: Callable[[str], None]) -> Callab
             folder.mkdir(exist_ok=True)
             with FileLock(folder / "lock"):
                 if not ready.exists():
-                    say(f"Compiling the simulator, once; this takes up to a minute ({folder})")
+                    say(f"Compiling the simulator, once; this takes about half a minute ({folder})")
                     _loaded[key] = _cached(function, state, folder)
                     ready.touch()
         if key not in _loaded:

@@ -1,5 +1,7 @@
 """Machine operations that Numba lacks, each with its meaning in plain Python."""
 
+import os
+import time
 from typing import Any
 
 from llvmlite import ir
@@ -11,6 +13,7 @@ from eidola_par.engine.linking import INLINED
 from eidola_par.engine.state import Column, Record
 
 _CACHE_LINE_BYTES = 64
+_NAP_US = 50
 
 
 def copy_record(target: Record, source: Record) -> None:
@@ -30,6 +33,45 @@ def prefetch(column: Column, index: int) -> None:
 
 def seldom() -> None:
     """Tells the compiler to keep this branch, or this function, out of the usual path's way."""
+
+
+def fence() -> None:
+    """Other processes see this one's loads and stores before here happen before its later stores."""
+
+
+def clock_ns() -> int:
+    return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+
+
+def rest(is_long: bool) -> None:
+    """Lets other processes run."""
+    time.sleep(_NAP_US / 1e6) if is_long else os.sched_yield()
+
+
+_usleep = types.ExternalFunction("usleep", types.int32(types.uint32))
+_sched_yield = types.ExternalFunction("sched_yield", types.int32())
+
+
+@intrinsic
+def _fence(_: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        builder.fence("acq_rel")
+
+    return types.void(), generate
+
+
+@intrinsic
+def _clock_ns(_: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        word, code = ir.IntType(64), cgutils.int32_t
+        parts = cgutils.alloca_once(builder, word, size=2)
+        kind = ir.FunctionType(code, [code, parts.type])
+        read = cgutils.get_or_insert_function(builder.module, kind, "clock_gettime")
+        builder.call(read, [code(time.CLOCK_MONOTONIC), parts])
+        seconds, rest_ns = (builder.load(builder.gep(parts, [word(index)])) for index in (0, 1))
+        return builder.add(builder.mul(seconds, word(10**9)), rest_ns)
+
+    return types.int64(), generate
 
 
 @intrinsic
@@ -92,3 +134,18 @@ def _compiled_prefetch(column: Any, index: Any) -> Any:
 @overload(seldom, jit_options=INLINED, strict=False)
 def _compiled_seldom() -> Any:
     return lambda: _seldom()
+
+
+@overload(fence, jit_options=INLINED, strict=False)
+def _compiled_fence() -> Any:
+    return lambda: _fence()
+
+
+@overload(clock_ns, jit_options=INLINED, strict=False)
+def _compiled_clock() -> Any:
+    return lambda: _clock_ns()
+
+
+@overload(rest, jit_options=INLINED, strict=False)
+def _compiled_rest(is_long: Any) -> Any:
+    return lambda is_long: _usleep(_NAP_US) if is_long else _sched_yield()

@@ -14,7 +14,7 @@ from eidola_par.errors import InputError
 
 Value = TypeVar("Value")
 
-NAP_S = 50e-6
+_NAP_S = 50e-6
 
 
 class Ranks:
@@ -70,14 +70,14 @@ class Ranks:
         """MPI waits by spinning, which starves the other ranks where they outnumber the cores."""
         while not is_done():
             if self.shares_cores:
-                time.sleep(NAP_S)
+                time.sleep(_NAP_S)
 
     def meet(self) -> None:
         """Waits for all ranks, at leisure."""
         if self.comm:
             arrived = self.comm.Ibarrier()
             while not arrived.Test():
-                time.sleep(10 * NAP_S)
+                time.sleep(10 * _NAP_S)
 
     def gather(self, value: Value) -> list[Value]:
         """Every rank's value on rank 0, and nothing on the others."""

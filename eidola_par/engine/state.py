@@ -50,11 +50,6 @@ def record(dtype: np.dtype, **values: int) -> Record:
     return row
 
 
-def word(row: Record, name: str) -> memoryview:
-    """One field of a lone record, as item 0. Python reaches it several times faster this way."""
-    return row.base[name].data
-
-
 def table(dtype: np.dtype, rows: int, **columns: Any) -> np.ndarray:
     array = zeros(rows, dtype)
     for name, column in columns.items():

@@ -1,17 +1,18 @@
 """Conservative windows: run, exchange events with neighbours, agree on where to go on."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from eidola_par.engine import board
 from eidola_par.engine import calendar as calendars
 from eidola_par.engine.calendar import NEVER_PS
 from eidola_par.engine.exchange import Exchange
+from eidola_par.engine.machine import clock_ns
 from eidola_par.engine.ranks import Ranks
-from eidola_par.engine.state import State, word
+from eidola_par.engine.state import State
 
 _EVENTS_BETWEEN_PAUSES = 1 << 21  # about a tenth of a second
-_MOST_BETWEEN_PAUSES_S = 0.1
+_MOST_BETWEEN_PAUSES_NS = 100_000_000
 
 
 class Decider(Protocol):
@@ -35,9 +36,11 @@ class Windows:
     ) -> None:  # fmt: skip
         self._state, self._advance, self._exchange = s, advance, Exchange(s, ranks, neighbours)
         self._width_ps, self._limit_ps = int(s.calendar["width_ps"]), limit_ps
-        self._length_ps = (lookahead_ps or NEVER_PS) // self._width_ps * self._width_ps
+        s.calendar["window_ps"] = (lookahead_ps or NEVER_PS) // self._width_ps * self._width_ps
         self.next_ps = next_ps  # no rank has an event before this
-        self.count, self.sync_s, self._deciders = 0, 0.0, deciders
+        self._deciders = deciders
+        if ranks.comm:
+            board.join(s, ranks, neighbours)
         self._decision_ps = self._decide() if deciders else NEVER_PS
 
     def _bucket_ps(self, time_ps: int) -> int:
@@ -66,36 +69,38 @@ class Windows:
     def has_events(self) -> bool:
         return self.next_ps < NEVER_PS
 
+    @property
+    def count(self) -> int:
+        return int(self._state.meeting["windows"])
+
+    @property
+    def sync_s(self) -> float:
+        return int(self._state.meeting["waited_ns"]) / 1e9
+
     def run(self, attend: Callable[[], bool]) -> None:
         """`attend` makes room in the model's pools. If it returns True on any rank, all return."""
-        s, advance, exchange, clock = self._state, self._advance, self._exchange, time.perf_counter
-        # A sparse run has millions of windows, so each must cost next to nothing.
-        start, end = (word(s.calendar, name) for name in ("window_start_ps", "window_end_ps"))
-        paused, width_ps, stop, attended_s = (
-            word(s.control, "paused"),
-            self._width_ps,
-            False,
-            clock(),
-        )
-        while self.next_ps <= self._limit_ps:
-            start[0] = start_ps = self.next_ps // width_ps * width_ps
-            end[0] = min(start_ps + self._length_ps, self._limit_ps + 1, self._decision_ps)
-            advance(s)
-            while paused[0]:
+        s, stop = self._state, False
+        calendar, meeting = s.calendar, s.meeting
+        meeting["until_ns"] = clock_ns() + _MOST_BETWEEN_PAUSES_NS
+        while not (stop or self.is_over):
+            calendar["horizon_ps"] = min(self._limit_ps + 1, self._decision_ps)
+            calendars.set_window(s, self.next_ps)
+            self._advance(s)
+            while s.control["paused"]:
                 calendars.make_room(s)
                 stop = attend() or stop
-                paused[0] = 0
-                s.control["pause_after_events"] = s.calendar["events"] + _EVENTS_BETWEEN_PAUSES
+                s.control["paused"] = 0
+                s.control["pause_after_events"] = calendar["events"] + _EVENTS_BETWEEN_PAUSES
                 if stop:  # a window may be very long, so end it after the next bucket
-                    end[0] = min(end[0], max(start_ps, int(s.calendar["start_ps"])) + 1)
-                advance(s)
-            began_s = clock()
-            if began_s > attended_s + _MOST_BETWEEN_PAUSES_S:
-                stop, attended_s = attend() or stop, began_s
-            self.next_ps, stop = exchange.end_window(stop)
+                    reached_ps = max(calendar["window_start_ps"], calendar["start_ps"])
+                    calendar["window_end_ps"] = min(calendar["window_end_ps"], reached_ps + 1)
+                    meeting["until_ns"] = 0
+                self._advance(s)
+            began_ns = clock_ns()
+            if began_ns >= meeting["until_ns"]:
+                stop, meeting["until_ns"] = attend() or stop, began_ns + _MOST_BETWEEN_PAUSES_NS
+            self.next_ps, stop = self._exchange.end_window(stop)
             if self.next_ps >= self._decision_ps:
                 self._decision_ps = self._decide()
-            self.count += 1
-            self.sync_s += clock() - began_s
-            if stop:
-                return
+            meeting["windows"] += 1
+            meeting["waited_ns"] += clock_ns() - began_ns

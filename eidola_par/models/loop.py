@@ -1,5 +1,6 @@
 """The compiled event loop: the only function that Python calls."""
 
+from eidola_par.engine.board import next_window
 from eidola_par.engine.calendar import NEVER_PS, has_event, next_unit, open_window, peek, pop
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import prefetch, seldom
@@ -27,7 +28,7 @@ _PORTS_IN_CACHE, _PORTS_AHEAD = 1024, 2
 
 
 def advance(s: State) -> None:
-    """Runs to the end of the window, or until something asks for a pause."""
+    """Runs to the end of a window that Python must end, or until something asks for a pause."""
     if s.control["finishing"]:
         seldom()
         _settle(s)
@@ -38,7 +39,7 @@ def advance(s: State) -> None:
             _handle(s, pop(s))
         elif next_unit(s):
             _warm_up(s)
-        else:
+        elif not next_window(s):
             return
 
 

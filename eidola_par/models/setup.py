@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eidola_par.config.settings import Settings
-from eidola_par.engine import calendar
+from eidola_par.engine import board, calendar
 from eidola_par.engine.pools import MARGIN, free_stack, replenish
 from eidola_par.engine.state import Record, State, record, table, words, zeros
 from eidola_par.models import meters, records
@@ -94,6 +94,7 @@ def build_share(
     rows = dict.fromkeys(POOLS, _POOL_ROWS)
     rows["free_queued"] += _QUEUED_A_PORT * len(where.link_ids)  # growing costs; unused rows do not
     state = State(
+        **board.allocate(records.EVENT),
         **calendar.allocate(
             records.EVENT, where.unit[inlet_nodes], width_ps, len(partition.neighbours[rank])
         ),

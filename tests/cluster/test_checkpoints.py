@@ -152,3 +152,27 @@ def test_twenty_kills_at_random_moments(tmp_path):
         resumed += "Resuming" in done.stderr
         output.unlink()
     assert resumed >= 10
+
+
+GATHER_ALL = """
+import sys, pathlib, eidola_par, eidola_par.audit as audit, eidola_par.engine.windows as windows
+audit._EVERY_S, audit._LEAST_LOSS_S, windows._EVENTS_BETWEEN_PAUSES = 0, -1000, 300
+windows._MOST_BETWEEN_PAUSES_NS = 0
+for config in sorted(pathlib.Path(sys.argv[1]).glob("*.yaml")):
+    eidola_par.run(config, config.with_suffix(".h5"), progress=True)
+"""
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="ranks that share a core are not audited")
+def test_a_run_that_loses_by_its_ranks_goes_on_with_one(tmp_path):
+    configs = cases(tmp_path)
+    for name, config in configs.items():
+        save(config, tmp_path / f"{name}.yaml")
+    launcher, environment = mpiexec(2)
+    command = [*launcher, sys.executable, "-c", GATHER_ALL, tmp_path]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=240)
+    assert done.stderr.count("going on with one") > len(configs) / 2, done.stderr
+    for name, config in configs.items():
+        assert diff(eidola_par.run(config, tmp_path / "one.h5"), tmp_path / f"{name}.h5") == [], (
+            name
+        )

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from eidola_par.engine import calendar
+from eidola_par.engine import board, calendar
 from eidola_par.engine.calendar import EVENT_HEADER, has_event, next_unit, open_window, pop
 from eidola_par.engine.ranks import Ranks
 from eidola_par.engine.state import State
@@ -32,6 +32,7 @@ def test_each_unit_gets_its_events_in_order(span_ps):
     events["time_ps"], events["inlet"] = (random.integers(0, n, COUNT) for n in (span_ps, 40))
     events["sequence"] = random.permutation(COUNT)
     members = calendar.allocate(EVENT, units, width_ps=1000, neighbours=0) | {"inbox": events}
+    members |= board.allocate(EVENT)
     s = State(**members, seen=np.zeros(COUNT, np.int64), seen_count=np.zeros(1, np.int64))
     s.calendar["inbox_count"] = COUNT
     advance = note_events.compile((s.numba_type(),))
