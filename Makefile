@@ -18,6 +18,7 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # -x and `-m mpi4py` make a failure on one rank end the others.
 test-mpio: .conda/ready  ## the parallel HDF5 writer, in a conda-forge environment

@@ -48,6 +48,13 @@ def init(example: str, folder: StrPath = ".") -> list[Path]:
     return list(copies)
 
 
+def schema() -> dict[str, Any]:
+    """A JSON Schema of the settings, for editors."""
+    from eidola_par.config.schema import json_schema
+
+    return json_schema()
+
+
 def check(
     config: "Config", *, ranks: int = 1, overrides: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:

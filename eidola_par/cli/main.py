@@ -26,6 +26,7 @@ app = typer.Typer(
 for command in (
     running.init, running.check, running.run, running.resume, results.summary, results.report,
     results.diff, results.export, batches.sweep, machines.collective, machines.calibrate,
+    running.schema,
 ):  # fmt: skip
     app.command()(command)
 app.command(

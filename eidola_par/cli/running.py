@@ -39,6 +39,17 @@ def init(example: Annotated[str | None, typer.Argument(metavar="[EXAMPLE]")] = N
         print(f"Wrote {', '.join(map(str, files))}. Run it with: eidola run {files[0]}")
 
 
+def schema(
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Prints a reference instead.")
+    ] = False,
+) -> None:
+    """Prints a JSON Schema of the settings, for editors."""
+    from eidola_par.config.schema import reference
+
+    print(reference() if markdown else json.dumps(api.schema(), indent=1) + "\n", end="")
+
+
 def check(
     config: ConfigFile,
     ranks: Annotated[int, typer.Option("-n", "--ranks", help="The ranks to plan for.")] = 1,

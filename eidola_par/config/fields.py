@@ -1,6 +1,7 @@
 """The building blocks of the settings schema."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -30,11 +31,21 @@ def _choice(value: Any) -> Any:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
 
 
+@dataclass(frozen=True)
+class ShortForm:
+    """Lets `{wait: ready}` stand for `{wait: {flag: ready}}`."""
+
+    key: str
+
+    def __call__(self, value: Any) -> Any:
+        return value if isinstance(value, dict) else {self.key: value}
+
+
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _gpu_list(value: Any) -> tuple[int, ...]:
+def parse_gpu_list(value: Any) -> tuple[int, ...]:
     """Reads 3, "0-7", "0-3,8", "0-63:8" (every eighth) or a list of these."""
     gpus: list[int] = []
     for item in value if isinstance(value, list | tuple | range) else str(value).split(","):
@@ -59,7 +70,7 @@ Whole = Annotated[int, BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(ge=1)]
 Number = Annotated[float, BeforeValidator(_not_a_switch), Field(allow_inf_nan=False)]
 Name = Annotated[str, BeforeValidator(_name), Field(min_length=1, max_length=1000)]
-GpuList = Annotated[tuple[int, ...], BeforeValidator(_gpu_list)]
+GpuList = Annotated[tuple[int, ...], BeforeValidator(parse_gpu_list)]
 Time = Annotated[int, BeforeValidator(units.parse_time_ps)]
 Size = Annotated[int, BeforeValidator(units.parse_size_bytes)]
 Rate = Annotated[int, BeforeValidator(units.parse_rate_bytes_per_s)]

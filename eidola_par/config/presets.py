@@ -7,10 +7,10 @@ from eidola_par.config.document import Document
 from eidola_par.errors import Key, SettingError, suggest
 
 _FOLDER = Path(__file__).parents[1] / "presets"
-_SECTIONS = {
+KINDS = {  # of preset, by the key of a section that may name one
     name: name for name in ("system", "gpu", "network", "library", "transport", "memory", "model")
 }
-_SECTIONS |= dict.fromkeys(("link", "global_link", "socket_link", "uplink"), "link")
+KINDS |= dict.fromkeys(("link", "global_link", "socket_link", "uplink"), "link")
 
 
 def names(section: str) -> list[str]:
@@ -32,13 +32,16 @@ def _system_in(path: Path) -> Any:
 
 def expand(section: Any, key: Key, inherited: Any = None) -> Any:
     """A section laid over its own preset or, if it names none, over what it inherits."""
+    if isinstance(section, list) and key[-2:] == ("topology", "links"):
+        return [expand(link, (*key, index)) for index, link in enumerate(section)]
     if not isinstance(section, dict):
         return section
     section = dict(section)
     base = inherited if isinstance(inherited, dict) else {}
-    if key[-1] in _SECTIONS and "preset" in section:
+    kind = "link" if key[-2:-1] == ("links",) else KINDS.get(str(key[-1]))
+    if kind and "preset" in section:
         given = str(section.pop("preset"))
-        kind, name = _SECTIONS[str(key[-1])], given.strip().lower()
+        name = given.strip().lower()
         if kind == "system" and is_file(given):
             return expand(section, key, _system_in(Path(given)))
         if name not in names(kind):

@@ -19,7 +19,7 @@ from eidola_par.config.variability import Variability
 from eidola_par.errors import Key, SettingError, suggest
 
 
-def _interval(value: Any) -> int | str:
+def parse_interval(value: Any) -> int | str:
     word = str(value).replace(" ", "").lower()
     if word in ("auto", "1cycle"):
         return word
@@ -46,7 +46,7 @@ class Isolation(Section):
 
 
 class Output(Section):
-    interval: Annotated[int | str, BeforeValidator(_interval)] = "auto"
+    interval: Annotated[int | str, BeforeValidator(parse_interval)] = "auto"
     detail: bool = False
     critical_path: bool | None = None
     writer: Annotated[Literal["auto", "serial", "mpio"], AnyCase] = "auto"

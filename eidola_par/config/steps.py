@@ -1,7 +1,7 @@
 """The `workload` section: the steps that GPUs run."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -14,6 +14,7 @@ from eidola_par.config.fields import (
     Number,
     Rate,
     Section,
+    ShortForm,
     Size,
     Time,
     Whole,
@@ -173,15 +174,6 @@ class InferenceStep(BaseStep):
     tokens: Annotated[Whole, Field(ge=0, le=1 << 17)] = 1
 
 
-def _short_form(key: str) -> BeforeValidator:
-    """Lets `{wait: ready}` stand for `{wait: {flag: ready}}`."""
-
-    def expand(value: Any) -> Any:
-        return value if isinstance(value, dict) else {key: value}
-
-    return BeforeValidator(expand)
-
-
 class Compute(Section):
     time_ps: Time = Field(alias="time")
     label: Name = "compute"
@@ -211,12 +203,12 @@ class Repeat(Section):
 
 
 class Operation(Section):
-    compute: Annotated[Compute, _short_form("time")] | None = None
+    compute: Annotated[Compute, BeforeValidator(ShortForm("time"))] | None = None
     write: Write | None = None
     read: Read | None = None
     load: Size | None = Field(default=None, ge=1)
     store: Size | None = Field(default=None, ge=1)
-    wait: Annotated[Wait, _short_form("flag")] | None = None
+    wait: Annotated[Wait, BeforeValidator(ShortForm("flag"))] | None = None
     repeat: Repeat | None = None
 
     @model_validator(mode="after")

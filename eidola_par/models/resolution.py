@@ -16,8 +16,9 @@ MOST_LOGGED_MESSAGES = 25_000_000  # for the critical path: 2 GB of scratch spac
 
 CHEAP_PACKET_HOPS = 30e6  # a few seconds
 _AFFORDABLE_TRAIN_HOPS, _AFFORDABLE_STEADY_HOPS = 30e6, 3e6
-_SHORTEST_TRAIN = 16
+_SHORTEST_TRAIN, _SHORTEST_IF_CONGESTED = 16, 4
 _FEWEST_TRAINS_IF_CONTENDED = 32  # to a transfer; fewer misjudge how it shares its links
+_STEADY_SHARE = 0.99
 _LONGEST_TRAIN_BYTES = 1 << 30  # on the wire, so that rate arithmetic fits 64 bits
 _BINS_IN_ALL = 1 << 19
 _FEWEST_BINS, _MOST_BINS = 32, 2048
@@ -26,6 +27,7 @@ _FEWEST_BINS, _MOST_BINS = 32, 2048
 @dataclass
 class Resolution:
     train_packets: np.ndarray  # the longest train that each link starts; 1 at packet fidelity
+    extra_credit_bytes: np.ndarray  # by link, for trains
     fidelity: str
     fixed_interval_ps: int  # 0 for the automatic interval
     bins: int
@@ -49,13 +51,17 @@ def choose_resolution(
     if fidelity == "auto":
         exact = interval == "1cycle" or load.hops(1) <= cheap_hops
         fidelity = "packet" if exact else "train"
-    train_packets = np.ones(len(links), np.int64)
+    train_packets, extra_bytes = np.ones(len(links), np.int64), np.zeros(len(links), np.int64)
     if fidelity == "train":
         own = load.starting_on(has_trains)
         train_packets *= settings.simulation.train_packets or _train_packets(links, own, overlaps)
         packet_bytes = wire_bytes(links, links["payload_bytes"].max(initial=1)).max(initial=1)
         longest = max(1, _LONGEST_TRAIN_BYTES // packet_bytes)
         train_packets = train_packets.clip(1, np.where(has_trains, longest, 1))
+        if (overlaps or not load.traffic["steady"].all()) and (forks := load.forks()).any():
+            if settings.simulation.fidelity == "auto" and not _is_steady(load):
+                train_packets = _shortened(train_packets, load, cheap_hops)
+            extra_bytes = forks * has_trains * _extra_credit_bytes(topology, load, train_packets)
     bins = 2 * int(
         np.clip(_BINS_IN_ALL // (len(links) + topology.eidolons), _FEWEST_BINS, _MOST_BINS) // 2
     )
@@ -71,8 +77,35 @@ def choose_resolution(
     gpus_a_row = 1 << ((topology.eidolons - 1) // MOST_MATRIX_ROWS).bit_length()
     matrix_rows = -(-topology.eidolons // gpus_a_row)
     return Resolution(
-        train_packets, fidelity, fixed_ps, bins, doublings, finds_path, gpus_a_row, matrix_rows
+        train_packets, extra_bytes, fidelity, fixed_ps, bins, doublings, finds_path, gpus_a_row,
+        matrix_rows,
+    )  # fmt: skip
+
+
+def _shortened(train_packets: np.ndarray, load: Load, affordable_hops: float) -> np.ndarray:
+    """Where flows share a link and then part, congestion spreads, and short trains follow it best."""
+    while train_packets.max() > _SHORTEST_IF_CONGESTED:
+        halves = np.maximum(train_packets // 2, np.minimum(train_packets, _SHORTEST_IF_CONGESTED))
+        if load.hops(halves) > affordable_hops:
+            break
+        train_packets = halves
+    return train_packets
+
+
+def _extra_credit_bytes(topology: Topology, load: Load, train_packets: np.ndarray) -> np.ndarray:
+    """One train would fill a buffer and block those for other ports, where packets mingle.
+
+    So beyond its round trip a buffer holds a train of each flow, up to as many as it holds packets.
+    """
+    links = topology.links
+    packet_bytes = wire_bytes(links, links["payload_bytes"])
+    round_trip_s = (2 * links["latency_ps"] + topology.nodes["latency_ps"][links["target"]]) / 1e12
+    spare_bytes = (
+        links["buffer_bytes"] // links["virtual_channels"] - round_trip_s * links["bytes_per_s"]
     )
+    spare = np.maximum(spare_bytes / packet_bytes - 2, 1)
+    wanted = np.minimum(load.flows(), spare) * load.usual_train(train_packets)
+    return ((wanted - spare).clip(0) * packet_bytes).astype(np.int64) * (links["buffer_bytes"] > 0)
 
 
 def _train_packets(links: np.ndarray, load: Load, overlaps: bool) -> np.ndarray:
@@ -93,10 +126,15 @@ def _train_packets(links: np.ndarray, load: Load, overlaps: bool) -> np.ndarray:
             usual if steady else usual // _FEWEST_TRAINS_IF_CONTENDED
         )
     chosen = shortest
-    affordable = _AFFORDABLE_STEADY_HOPS if traffic["steady"].all() else _AFFORDABLE_TRAIN_HOPS
+    affordable = _AFFORDABLE_STEADY_HOPS if _is_steady(load) else _AFFORDABLE_TRAIN_HOPS
     while load.hops(chosen) > affordable and (chosen < longest).any():
         chosen = np.maximum(shortest, np.minimum(2 * chosen, longest))
     return chosen
+
+
+def _is_steady(load: Load) -> bool:
+    volume = load.packets * load.traffic["count"]
+    return bool(volume[load.traffic["steady"] > 0].sum() >= _STEADY_SHARE * volume.sum())
 
 
 def _stay_on_short_paths(load: Load) -> bool:

@@ -172,7 +172,8 @@ def _ports(
             "latency_ps", "rises", "virtual_channels", "payload_bytes", "header_bytes", "flit_bytes"
         )},
     )  # fmt: skip
-    credit = np.where(output_bytes, output_bytes, records.UNLIMITED_BYTES).repeat(channels_per_port)
+    credit = np.where(output_bytes, output_bytes, records.UNLIMITED_BYTES)
+    credit = (credit + resolution.extra_credit_bytes[where.link_ids]).repeat(channels_per_port)
     sources = int((links["source"] < topology.eidolons).sum()) * channels_per_port
     channels = table(records.CHANNEL, len(credit), credit_bytes=credit, first=NONE)
     return {

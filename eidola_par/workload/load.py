@@ -40,6 +40,34 @@ class Load:
         trains = -(-self.packets // longest) * self.traffic["count"]
         return np.bincount(self.links, trains[self.rows], len(self.wire_bytes))
 
+    @property
+    def _hop_packets(self) -> np.ndarray:
+        return (self.packets * self.traffic["count"])[self.rows]
+
+    def usual_train(self, train_packets: np.ndarray) -> np.ndarray:
+        """By link: the length of the train that a packet is part of, on average."""
+        packets, count = self._hop_packets, len(self.wire_bytes)
+        length = np.minimum(self.packets, train_packets[self.first_link])[self.rows]
+        total = np.bincount(self.links, packets, count)
+        return np.bincount(self.links, packets * length, count) / np.maximum(total, 1)
+
+    def flows(self) -> np.ndarray:
+        """By link: the pairs of GPUs that share it, where those that send little count for little."""
+        pairs = self.traffic["source"] * (self.traffic["target"].max(initial=0) + 1)
+        pair_of = np.unique(pairs + self.traffic["target"], return_inverse=True)[1]
+        count = len(self.wire_bytes)
+        flows, flow_of = np.unique(pair_of[self.rows] * count + self.links, return_inverse=True)
+        packets = np.bincount(flow_of, self._hop_packets)
+        sums, squares = (np.bincount(flows % count, packets**power, count) for power in (1, 2))
+        return sums**2 / np.maximum(squares, 1)
+
+    def forks(self) -> np.ndarray:
+        """By link: whether its traffic parts at the far end."""
+        order, count = np.argsort(self.rows, kind="stable"), len(self.wire_bytes)
+        links, goes_on = self.links[order], np.diff(self.rows[order], append=-1) == 0
+        turns = np.unique(links * (count + 1) + np.where(goes_on, np.roll(links, -1), count))
+        return np.bincount(turns // (count + 1), minlength=count) > 1
+
     def hops(self, train_packets: Any) -> float:
         return float(self.link_trains(train_packets).sum())
 

@@ -1,7 +1,7 @@
 import pytest
 
-from eidola_par import summary
-from tests.helpers import cables, collective, program, system, write
+from eidola_par import check, summary
+from tests.helpers import cables, collective, experiment, program, system, write
 
 RATES = [(400, 400, 400), (400, 400, 100), (100, 400, 400), (400, 100, 200), (200, 800, 100)]
 
@@ -60,3 +60,18 @@ def test_collectives_take_the_same_time_as_trains(simulate, machine, op):
     preset, gpus = machine
     packets, trains = both(simulate, {"preset": preset, "gpus": gpus}, collective(op, "24MiB"))
     assert trains.end_ps == pytest.approx(packets.end_ps, rel=0.05 if op == "alltoall" else 0.02)
+
+
+@pytest.mark.parametrize(
+    "topology", [{"kind": "fat_tree", "radix": 8}, {"kind": "torus", "shape": [4, 8]}]
+)
+def test_a_train_that_fills_a_buffer_blocks_no_others(simulate, topology):
+    packets, trains = both(simulate, system(32, topology), collective("alltoall", "128MiB"))
+    assert trains.end_ps == pytest.approx(packets.end_ps, rel=0.05)
+
+
+def test_auto_shortens_trains_only_where_flows_meet():
+    machine = system(32, {"kind": "fat_tree", "radix": 8})
+    steps = (collective(op, "2GiB") for op in ("alltoall", "all_reduce"))
+    crossing, ring = (check(experiment(machine, step))["train_packets"] for step in steps)
+    assert crossing < 8 and ring > 32
