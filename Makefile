@@ -11,7 +11,7 @@ run: .venv/ready  ## simulate an example on two ranks
 test: .venv/ready
 	$(BIN)/pytest --numprocesses=2
 
-test-slow: .venv/ready  ## without the JIT, and at full size
+test-slow: .venv/ready  ## without the JIT, at full size, and the docs' commands
 	$(BIN)/pytest --numprocesses=2 -m slow
 
 lint: .venv/ready
@@ -36,6 +36,8 @@ test-install:  ## install from a wheel and from git, outside the checkout
 
 bench: .venv/ready  ## set HTSIM and HTSIM_UEC to htsim_roce and htsim_uec to time them too
 	$(BIN)/python -m analysis.bench $(PEERS)
+	$(BIN)/python -m analysis.survey
+	$(BIN)/python -m analysis.survey --large
 
 clean:
 	rm -rf .venv .conda

@@ -109,6 +109,7 @@ def memories(study: Hosts) -> None:
                 * (study.gemm_us(FAST | {"system.host.iommu.page": name[:4]}, size) / plain_us - 1)
             )
     study.lines(translation, sizes, shares, "matrix size", "cost of translation, %", log=False)
+    translation.set_ylim(-1)
     study.save(figure, "host-memory")
 
 

@@ -23,7 +23,7 @@ class Described(Protocol):
 
 
 def open_topology(path: Path, has_own_bandwidth: bool) -> Described:
-    text = re.sub(r"#.*", "", read_text(path)).strip().lower()
+    text = re.sub(r"#[^\r\n]*", "", read_text(path)).strip().lower()
     if text.startswith("<"):
         return NcclFile(path, has_own_bandwidth)
     if re.search(r"\b(npus_count|topology)\W?\s*:", text):
