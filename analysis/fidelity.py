@@ -10,7 +10,7 @@ import numpy as np
 import eidola_par
 from analysis.studies.common import Study, show
 
-CASES, OTHER_SEEDS = 50, 4
+SEEDS, OTHER_SEEDS = range(200, 250), 4  # those below 200 shaped the rules for trains
 PACKET_HOPS = (35e6, 140e6)
 
 
@@ -53,7 +53,7 @@ def random_experiment(seed: int) -> tuple[str, dict]:
 
 def main() -> None:
     study, errors, rows = Study(__doc__), [], []
-    for seed in range(CASES):
+    for seed in SEEDS:
         name, config = random_experiment(seed)
         packet_us, *times_us = (
             study.run(config, {"simulation.fidelity": own}).time_us
@@ -68,7 +68,9 @@ def main() -> None:
     show(("case", "auto", "packets, over seeds"), rows)
     for name, own in zip(("auto", "train"), np.abs(errors).T, strict=True):
         within = [f"{(own <= limit).sum()} within {limit:.0%}" for limit in (0.02, 0.05)]
-        print(f"{name}: of {CASES} cases, {', '.join(within)}; the worst is {own.max():.1%} off.")
+        print(
+            f"{name}: of {len(SEEDS)} cases, {', '.join(within)}; the worst is {own.max():.1%} off."
+        )
 
 
 if __name__ == "__main__":

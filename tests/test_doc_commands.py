@@ -27,7 +27,7 @@ MODULES = sorted({
 })  # fmt: skip
 # These take from three minutes to half an hour in full, so each runs one part of its work.
 PARTS = {
-    "analysis.fidelity": "m.CASES, m.PACKET_HOPS = 3, (1e6, 2e6); m.main()",
+    "analysis.fidelity": "m.SEEDS, m.PACKET_HOPS = range(3), (1e6, 2e6); m.main()",
     "analysis.megatron": "m.RUNS = m.RUNS[:2]; m.main()",
     "analysis.scaling": "print(m.row(Path(sys.argv[1]), 'a', Path.cwd()))",
     "analysis.survey": "m.SIZES, m.large_experiments = (24,), dict; m.main()",
@@ -41,7 +41,9 @@ def write_inputs(folder):
     for name in ("big", "base"):
         save(experiment(system(64), collective("broadcast", "1MiB")), folder / f"{name}.yaml")
     for name, size in (("run", "1MiB"), ("before", "1MiB"), ("after", "2MiB")):
-        eidola_par.run(experiment(system(4), collective("all_reduce", size)), folder / f"{name}.h5").close()
+        eidola_par.run(
+            experiment(system(4), collective("all_reduce", size)), folder / f"{name}.h5"
+        ).close()
     for op in ("all_reduce", "alltoall"):
         rows = eidola_par.collective(op, "dgx-h100", 8, factor=32)
         (folder / f"{op}.log").write_text(log_of(rows, 8))
@@ -54,7 +56,9 @@ def write_inputs(folder):
 @pytest.mark.parametrize("script", blocks("sh"))
 def test_shell_blocks(tmp_path, script):
     write_inputs(tmp_path)
-    path = os.pathsep.join([str(tmp_path / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
+    path = os.pathsep.join(
+        [str(tmp_path / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
     own = {"PATH": path, "HOME": tmp_path, "ROOT": ROOT, "EIDOLA_CACHE_DIR": cache_root()}
     for line in script.splitlines():
         done = subprocess.run(

@@ -96,6 +96,7 @@ def _extra_credit_bytes(topology: Topology, load: Load, train_packets: np.ndarra
     """One train would fill a buffer and block those for other ports, where packets mingle.
 
     So beyond its round trip a buffer holds a train of each flow, up to as many as it holds packets.
+    A forwarding GPU's holds that many always, since its own trains take turns with them.
     """
     links = topology.links
     packet_bytes = wire_bytes(links, links["payload_bytes"])
@@ -104,7 +105,8 @@ def _extra_credit_bytes(topology: Topology, load: Load, train_packets: np.ndarra
         links["buffer_bytes"] // links["virtual_channels"] - round_trip_s * links["bytes_per_s"]
     )
     spare = np.maximum(spare_bytes / packet_bytes - 2, 1)
-    wanted = np.minimum(load.flows(), spare) * load.usual_train(train_packets)
+    trains = np.where(links["target"] < topology.eidolons, spare, np.minimum(load.flows(), spare))
+    wanted = trains * load.usual_train(train_packets)
     return ((wanted - spare).clip(0) * packet_bytes).astype(np.int64) * (links["buffer_bytes"] > 0)
 
 
