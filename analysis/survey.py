@@ -7,7 +7,6 @@ import argparse
 import json
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import eidola_par
@@ -102,12 +101,9 @@ def row(name: str, config: dict, folder: Path, every_command: bool) -> list[str]
     figures = eidola_par.summary(folder / "x.h5")
     wall, others_s = figures["wall"], []
     if every_command:
-        began_s = time.perf_counter()
-        eidola_par.run(config, folder / "api.h5").close()
-        others_s = [time.perf_counter() - began_s] + [
-            command_s(folder, *words.split())
-            for words in COMMANDS
-        ]  # fmt: skip
+        script = "import eidola_par; eidola_par.run('x.yaml', 'api.h5').summary()"
+        others_s = [measure([sys.executable, "-c", script], folder).wall_s]
+        others_s += [command_s(folder, *words.split()) for words in COMMANDS]
     times_s = [
         cost.wall_s,
         cost.user_s,
@@ -133,6 +129,8 @@ def main() -> None:
         large_experiments().items() if large else [c for n in SIZES for c in experiments(n).items()]
     )
     with tempfile.TemporaryDirectory() as folder:
+        for name in ("fat tree", "UEC", "PCIe"):  # each compiles a form of the simulator
+            row(name, experiments(24)[name] | {"workload": [EXCHANGE]}, Path(folder), False)
         rows = [row(*case, Path(folder), every_command=case[0] == "all-reduce") for case in cases]
     header = (
         "|GPUs|MiB|ns an event|run s|CPU|set-up|loop|write|API|check|summary|diff|report|export"

@@ -70,6 +70,11 @@ class Host(Section):
     nic: Nic = Field(default_factory=Nic)
     pool: Pool | None = None
 
+    @property
+    def stages(self) -> bool:
+        """Whether some writes between GPUs wait in the host's memory."""
+        return self.nic.bounces or not self.peer_to_peer
+
     @model_validator(mode="after")
     def _has_bandwidth(self) -> "Host":
         if not all(own.memory.bytes_per_s for own in (self, self.pool) if own):

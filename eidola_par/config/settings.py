@@ -156,7 +156,7 @@ def _refuse_idle_host_settings(experiment: Experiment) -> None:
             ("nic.rdma", host.nic.mode != "paravirtual", "another nic.mode"),
             ("cpu.copy", host.nic.bounces, "bounce buffers"),
             ("cpu.message", host.nic.bounces, "bounce buffers"),
-            ("chunk", host.nic.bounces or not host.peer_to_peer, "staging or bounce buffers"),
+            ("chunk", host.stages, "staging or bounce buffers"),
         ):
             if experiment.wrote("system", "host", *key.split(".")) and not matters:
                 raise SettingError(

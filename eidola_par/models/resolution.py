@@ -54,7 +54,10 @@ def choose_resolution(
     train_packets, extra_bytes = np.ones(len(links), np.int64), np.zeros(len(links), np.int64)
     if fidelity == "train":
         own = load.starting_on(has_trains)
-        train_packets *= settings.simulation.train_packets or _train_packets(links, own, overlaps)
+        stages = bool(settings.system.host and settings.system.host.stages)
+        train_packets *= settings.simulation.train_packets or _train_packets(
+            links, own, overlaps, stages
+        )
         packet_bytes = wire_bytes(links, links["payload_bytes"].max(initial=1)).max(initial=1)
         longest = max(1, _LONGEST_TRAIN_BYTES // packet_bytes)
         train_packets = train_packets.clip(1, np.where(has_trains, longest, 1))
@@ -110,10 +113,14 @@ def _extra_credit_bytes(topology: Topology, load: Load, train_packets: np.ndarra
     return ((wanted - spare).clip(0) * packet_bytes).astype(np.int64) * (links["buffer_bytes"] > 0)
 
 
-def _train_packets(links: np.ndarray, load: Load, overlaps: bool) -> np.ndarray:
-    """One length for all transfers of a packet size, so that they share ports fairly."""
+def _train_packets(links: np.ndarray, load: Load, overlaps: bool, stages: bool) -> np.ndarray:
+    """One length for all transfers of a packet size, so that they share ports fairly.
+
+    A host that `stages` transfers holds each train until all of it is there, and its one link
+    serves several GPUs, so a train must leave room in a buffer for another.
+    """
     traffic, payloads = load.traffic, links["payload_bytes"]
-    if not overlaps and traffic["steady"].all() and _stay_on_short_paths(load):
+    if not (overlaps or stages) and traffic["steady"].all() and _stay_on_short_paths(load):
         return np.full(len(links), load.packets.max(initial=1))
     shortest, longest = np.ones((2, len(links)), np.int64)
     for payload_bytes in np.unique(payloads[load.first_link]):
@@ -125,8 +132,14 @@ def _train_packets(links: np.ndarray, load: Load, overlaps: bool) -> np.ndarray:
         steady = volume[traffic["steady"][own] > 0].sum() >= volume.sum() / 2
         shortest[payloads == payload_bytes] = max(_SHORTEST_TRAIN, np.sqrt(usual) / 2)
         longest[payloads == payload_bytes] = (
-            usual if steady else usual // _FEWEST_TRAINS_IF_CONTENDED
+            usual if steady and not stages else usual // _FEWEST_TRAINS_IF_CONTENDED
         )
+    if stages:
+        buffer_bytes = links["buffer_bytes"][links["buffer_bytes"] > 0].min(
+            initial=_LONGEST_TRAIN_BYTES
+        )
+        fitting = (buffer_bytes // 2 // payloads).clip(1)
+        shortest, longest = np.minimum(shortest, fitting), np.minimum(longest, fitting)
     chosen = shortest
     affordable = _AFFORDABLE_STEADY_HOPS if _is_steady(load) else _AFFORDABLE_TRAIN_HOPS
     while load.hops(chosen) > affordable and (chosen < longest).any():

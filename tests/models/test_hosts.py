@@ -188,3 +188,19 @@ def test_the_cpu_does_the_rest_of_a_vit(simulate, memory):
 )
 def test_refusals(refusal, machine, step, message):
     assert message in refusal(machine, step)
+
+
+@pytest.mark.parametrize("gpus", [4, 8])
+def test_staged_trains_keep_the_pace_of_packets_at_any_size(simulate, gpus):
+    machine = {"preset": "pcie-rtxpro6000", "gpus": gpus}
+    packets, trains, small, large = (
+        simulate(machine, collective("all_gather", size), fidelity=fidelity).time_us
+        for size, fidelity in (
+            ("8MiB", "packet"),
+            ("8MiB", "train"),
+            ("256MiB", "train"),
+            ("8GiB", "train"),
+        )
+    )
+    assert trains == pytest.approx(packets, rel=0.02)
+    assert large == pytest.approx(32 * small, rel=0.02)

@@ -15,6 +15,7 @@ from eidola_par.models.switch import route
 from eidola_par.models.wire import duration_ps, own_sequence
 
 _PIECES_A_WINDOW = 16  # at least, while tags are counted
+_SPARE_TRAINS = 4  # in flight beyond a window, since requests queue behind whole trains
 
 
 @compiled
@@ -31,7 +32,11 @@ def enqueue(s: State, gpu_row: int, row: int, now_ps: int) -> None:
 
 @inlined
 def _tags_for(engine: Record, size_bytes: int) -> int:
-    return min(-(-size_bytes // engine["request_bytes"]), max(1, engine["tags"] // 2))
+    """A paced train holds its tags until all of it is back, so it takes fewer than its requests."""
+    requests = -(-size_bytes // engine["request_bytes"])
+    if size_bytes <= _counted_bytes(engine):
+        return requests
+    return max(1, engine["tags"] * requests // (engine["tags"] + _SPARE_TRAINS * requests))
 
 
 @only_with("hosts")

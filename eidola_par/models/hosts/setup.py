@@ -11,6 +11,7 @@ from eidola_par.engine.state import record, table, zeros
 from eidola_par.models.hosts.records import CACHE_BLOCK_BYTES, CACHE_WAYS, ENGINE, HOSTING, LINE
 from eidola_par.models.records import NONE
 from eidola_par.topology.graph import Topology
+from eidola_par.topology.paths import unloaded_ps
 
 
 def engines(system: System, topology: Topology, ids: np.ndarray) -> dict[str, Any]:
@@ -26,12 +27,19 @@ def engines(system: System, topology: Topology, ids: np.ndarray) -> dict[str, An
     is_host, own = ids >= topology.gpus, system.gpu.reads or Reads()
     cpu = system.host.cpu.reads if system.host else own
     tags = np.where(is_host, cpu.tags, own.tags)
+    peers, trips_ps = np.full((2, len(ids)), NONE)
+    if system.host and system.host.stages:  # among long trains, no probe would find a quiet moment
+        gpus, homes = ids[~is_host], topology.homes[ids[~is_host]]
+        peers[~is_host], trips_ps[~is_host] = homes, system.host.memory.latency_ps
+        trips_ps[~is_host] += unloaded_ps(topology, 0, gpus, homes, 0)
+        trips_ps[~is_host] += unloaded_ps(topology, 0, homes, gpus, 0, own.size_bytes)
     return {
         "hosts": zeros(0, np.int64),
         "hosting": hosting,
         "homes": topology.homes,
         "engines": table(
-            ENGINE, len(ids), tags=tags, free_tags=tags, first=NONE, asking=NONE, peer_id=NONE,
+            ENGINE, len(ids), tags=tags, free_tags=tags, first=NONE, asking=NONE, peer_id=peers,
+            trip_ps=trips_ps,
             request_bytes=np.where(is_host, cpu.size_bytes, own.size_bytes), is_host=is_host,
             is_socket=is_host & ~topology.are_pools(ids), first_line=(is_host.cumsum() - 1) * lines,
         ),
