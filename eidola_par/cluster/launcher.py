@@ -13,7 +13,7 @@ from pathlib import Path
 from eidola_par.engine.launch import on_stop_signals, usable_cores
 from eidola_par.errors import InputError, RunError
 
-_START_S = 1  # for so long, the ranks need every core to start
+_SHORT_RUN_S = 4  # until then, an import here would take a core from the ranks
 _OPEN_MPI_DEFAULTS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -40,7 +40,7 @@ def launch(job: object, ranks: int) -> Path:
 
             with on_stop_signals(ask_to_stop):
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(_START_S)
+                    process.wait(_SHORT_RUN_S)
                 importlib.import_module("eidola_par.report.run")  # the caller's next need
                 process.wait()
         if not (reply := request.with_name("outcome")).exists():

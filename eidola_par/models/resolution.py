@@ -19,6 +19,9 @@ _AFFORDABLE_TRAIN_HOPS, _AFFORDABLE_STEADY_HOPS = 30e6, 3e6
 _SHORTEST_TRAIN, _SHORTEST_IF_CONGESTED = 16, 4
 _FEWEST_TRAINS_IF_CONTENDED = 32  # to a transfer; fewer misjudge how it shares its links
 _STEADY_SHARE = 0.99
+_MOST_BUFFERED_SHARE = (
+    1 / 1024
+)  # of a link's traffic; more would hide the congestion of short flows
 _LONGEST_TRAIN_BYTES = 1 << 30  # on the wire, so that rate arithmetic fits 64 bits
 _BINS_IN_ALL = 1 << 19
 _FEWEST_BINS, _MOST_BINS = 32, 2048
@@ -108,9 +111,13 @@ def _extra_credit_bytes(topology: Topology, load: Load, train_packets: np.ndarra
         links["buffer_bytes"] // links["virtual_channels"] - round_trip_s * links["bytes_per_s"]
     )
     spare = np.maximum(spare_bytes / packet_bytes - 2, 1)
-    trains = np.where(links["target"] < topology.eidolons, spare, np.minimum(load.flows(), spare))
-    wanted = trains * load.usual_train(train_packets)
-    return ((wanted - spare).clip(0) * packet_bytes).astype(np.int64) * (links["buffer_bytes"] > 0)
+    forwards = links["target"] < topology.eidolons
+    trains = np.where(forwards, spare, np.minimum(load.flows(), spare))
+    most_bytes = np.where(forwards, np.inf, _MOST_BUFFERED_SHARE * load.wire_bytes)
+    extra_bytes = ((trains * load.usual_train(train_packets) - spare) * packet_bytes).clip(
+        0, most_bytes
+    )
+    return extra_bytes.astype(np.int64) * (links["buffer_bytes"] > 0)
 
 
 def _train_packets(links: np.ndarray, load: Load, overlaps: bool, stages: bool) -> np.ndarray:
