@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eidola_par.config.settings import Settings
+from eidola_par.config.system import System
 from eidola_par.errors import SettingError
 from eidola_par.results.layout import MOST_MATRIX_ROWS
 from eidola_par.topology.graph import Topology
@@ -57,9 +58,8 @@ def choose_resolution(
     train_packets, extra_bytes = np.ones(len(links), np.int64), np.zeros(len(links), np.int64)
     if fidelity == "train":
         own = load.starting_on(has_trains)
-        stages = bool(settings.system.host and settings.system.host.stages)
         train_packets *= settings.simulation.train_packets or _train_packets(
-            links, own, overlaps, stages
+            links, own, overlaps, settings.system
         )
         packet_bytes = wire_bytes(links, links["payload_bytes"].max(initial=1)).max(initial=1)
         longest = max(1, _LONGEST_TRAIN_BYTES // packet_bytes)
@@ -120,14 +120,17 @@ def _extra_credit_bytes(topology: Topology, load: Load, train_packets: np.ndarra
     return extra_bytes.astype(np.int64) * (links["buffer_bytes"] > 0)
 
 
-def _train_packets(links: np.ndarray, load: Load, overlaps: bool, stages: bool) -> np.ndarray:
+def _train_packets(links: np.ndarray, load: Load, overlaps: bool, system: System) -> np.ndarray:
     """One length for all transfers of a packet size, so that they share ports fairly.
 
-    A host that `stages` transfers holds each train until all of it is there, and its one link
+    A host that stages transfers holds each train until all of it is there, and its one link
     serves several GPUs, so a train must leave room in a buffer for another.
     """
     traffic, payloads = load.traffic, links["payload_bytes"]
-    if not (overlaps or stages) and traffic["steady"].all() and _stay_on_short_paths(load):
+    stages = system.host and system.host.stages
+    in_turn = not overlaps and traffic["steady"].all() and _stay_on_short_paths(load)
+    is_alone = np.bincount(load.links, traffic["count"][load.rows]).max(initial=0) <= 1
+    if (in_turn and not stages) or (is_alone and not system.limits_reads):
         return np.full(len(links), load.packets.max(initial=1))
     shortest, longest = np.ones((2, len(links)), np.int64)
     for payload_bytes in np.unique(payloads[load.first_link]):
