@@ -3,7 +3,8 @@
 An event is addressed to an *inlet* of a *unit*: a node, or a few nodes that very short links
 join. Time is cut into buckets no wider than the least delay between units, so within a bucket
 units are independent and run one after another. A ring holds the coming buckets, with a chain of
-chunks for each unit. Events for the running bucket, and for beyond the ring, wait in two heaps.
+chunks for each unit. Other events are *timers*: those for the running bucket wait in the near heap,
+and those for beyond the ring in lists of one bucket each, whose heads are in the far heap.
 A negative unit stands for a neighbouring rank.
 """
 
@@ -14,7 +15,7 @@ import numpy as np
 from eidola_par.engine import ordering
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record, prefetch, quotient, seldom
-from eidola_par.engine.ordering import ENTRY, heap_pop, heap_push, precedes, tie_of
+from eidola_par.engine.ordering import ENTRY, heap_pop, heap_push, pair, precedes, row_of
 from eidola_par.engine.pools import (
     CONTROL,
     MARGIN,
@@ -34,6 +35,8 @@ EVENT_HEADER = [("time_ps", "i8"), ("inlet", "i4"), ("sequence", "i4")]
 
 _SLOTS = 128
 _CHUNK = 16
+_OPEN_LISTS = 1024  # a bucket whose list was displaced starts another
+_LIST = words("bucket", "last_row")
 _CELL = np.dtype([("last_row", "i4"), ("count", "i4")], align=True)
 _CALENDAR = words(
     "width_ps", "start_ps", "slot", "units",
@@ -60,12 +63,16 @@ def allocate(
         "cells": zeros(_SLOTS * units, _CELL),
         "busy_units": zeros(_SLOTS * units, np.int32),
         "busy_counts": zeros(_SLOTS, np.int64),
+        "first_cells": np.full(_SLOTS, -1),
+        "free_tables": free_stack(_SLOTS),
         "events": zeros(chunks * _CHUNK, event),
         "chunk_before": zeros(chunks, np.int32),
         "free_chunks": free_stack(chunks),
         "timers": zeros(timers, event),
         "near": zeros(timers, ENTRY),
         "far": zeros(timers, ENTRY),
+        "timer_after": zeros(timers, np.int32),
+        "open_lists": zeros(_OPEN_LISTS, _LIST),
         "free_timers": free_stack(timers),
         "loose": zeros(MARGIN, ENTRY),
         "sorted": zeros(MARGIN, ENTRY),
@@ -80,7 +87,7 @@ def make_room(s: State) -> None:
     """Grows whatever made the calendar ask for a pause."""
     calendar = s.calendar
     replenish(s, "free_chunks", "events", "chunk_before")
-    replenish(s, "free_timers", "timers", "near", "far")
+    replenish(s, "free_timers", "timers", "near", "far", "timer_after")
     if calendar["count"] < 0:  # a unit has more events than the sort has room for
         for name in ("loose", "sorted", "tally"):
             setattr(s, name, zeros(-2 * int(calendar["count"]), getattr(s, name).dtype))
@@ -116,9 +123,10 @@ def pending_events(s: State) -> np.ndarray:
     counts[rows_in_use(s.free_chunks)] = _CHUNK
     last_chunks, last_places = np.divmod(s.cells["last_row"][s.cells["count"] > 0], _CHUNK)
     counts[last_chunks] = last_places + 1
+    timer_rows = rows_in_use(s.free_timers)
     return joined([
         s.events[(np.arange(_CHUNK) < counts[:, None]).ravel()],
-        s.timers[s.far["row"][: calendar["far_count"]]],
+        s.timers[timer_rows[timer_rows != calendar["spent_timer"]]],
         s.inbox[calendar["inbox_cursor"] : calendar["inbox_count"]],
     ])  # fmt: skip
 
@@ -163,25 +171,35 @@ def _place(s: State, unit: int, inlet: int, sequence: int, time_ps: int) -> Reco
     if 0 < ahead < _SLOTS:
         return _append(s, (calendar["slot"] + ahead) % _SLOTS, unit)
     seldom()
-    return _set_timer(s, time_ps, tie_of(inlet, sequence), ahead)
+    return _set_timer(s, inlet, sequence, time_ps)
 
 
 @compiled
-def _set_timer(s: State, time_ps: int, tie: int, buckets_ahead: int) -> Record:
+def _set_timer(s: State, inlet: int, sequence: int, time_ps: int) -> Record:
     calendar = s.calendar
-    row = take(s, s.free_timers)
-    if buckets_ahead == 0:
-        heap_push(s.near, calendar["near_count"], time_ps, tie, row)
+    row, offset_ps = take(s, s.free_timers), time_ps - calendar["start_ps"]
+    if offset_ps < calendar["width_ps"]:
+        heap_push(s.near, calendar["near_count"], pair(offset_ps, inlet), pair(sequence, row))
         calendar["near_count"] += 1
+        return s.timers[row]
+    bucket = quotient(time_ps, calendar["width_ps"])
+    timers = s.open_lists[bucket % _OPEN_LISTS]
+    if timers["bucket"] == bucket:
+        s.timer_after[timers["last_row"]] = row
     else:
-        heap_push(s.far, calendar["far_count"], time_ps, tie, row)
+        heap_push(s.far, calendar["far_count"], bucket * calendar["width_ps"], row)
         calendar["far_count"] += 1
+    timers["bucket"], timers["last_row"], s.timer_after[row] = bucket, row, -1
     return s.timers[row]
 
 
 @inlined
 def _append(s: State, slot: int, unit: int) -> Record:
-    first_cell = slot * s.calendar["units"]
+    if s.first_cells[slot] < 0:  # the table that was used last is still in the cache
+        seldom()
+        s.first_cells[slot] = s.free_tables[s.free_tables[0]] * s.calendar["units"]
+        s.free_tables[0] -= 1
+    first_cell = s.first_cells[slot]
     cell = s.cells[first_cell + unit]
     count = cell["count"]
     row = cell["last_row"] + 1
@@ -196,7 +214,7 @@ def _append(s: State, slot: int, unit: int) -> Record:
             s.chunk_before[chunk] = cell["last_row"] // _CHUNK
     cell["last_row"] = row
     cell["count"] = count + 1
-    prefetch(s.events, min(row + 1, row | (_CHUNK - 1)))
+    prefetch(s.events, row + 1)
     return s.events[row]
 
 
@@ -209,7 +227,7 @@ def has_event(s: State) -> bool:
 @inlined
 def peek(s: State) -> Record:
     """The first event of a unit that was just opened."""
-    return s.events[s.sorted[0]["row"]]
+    return s.events[row_of(s.sorted[0])]
 
 
 @inlined
@@ -220,11 +238,11 @@ def pop(s: State) -> Record:
     if calendar["near_count"] > 0:
         timer = s.near[0]
         if cursor >= calendar["count"] or precedes(
-            timer["time_ps"], timer["tie"], s.sorted[cursor]
+            timer["major"], timer["minor"], s.sorted[cursor]
         ):
             return _pop_timer(s)
     calendar["cursor"] = cursor + 1
-    return s.events[s.sorted[cursor]["row"]]
+    return s.events[row_of(s.sorted[cursor])]
 
 
 @compiled
@@ -232,7 +250,8 @@ def _pop_timer(s: State) -> Record:
     calendar = s.calendar
     if calendar["spent_timer"] >= 0:
         give(s.free_timers, calendar["spent_timer"])
-    calendar["spent_timer"] = heap_pop(s.near, calendar["near_count"])
+    calendar["spent_timer"] = row_of(s.near[0])
+    heap_pop(s.near, calendar["near_count"])
     calendar["near_count"] -= 1
     _count_events(s, 1)
     return s.timers[calendar["spent_timer"]]
@@ -289,23 +308,35 @@ def next_unit(s: State) -> bool:
     calendar["cursor"] = calendar["count"] = 0
 
     slot = calendar["slot"]
-    if calendar["far_count"] and s.far[0]["time_ps"] < calendar["start_ps"] + calendar["width_ps"]:
-        row = heap_pop(s.far, calendar["far_count"])
-        calendar["far_count"] -= 1
-        copy_record(_append(s, slot, s.inlet_units[s.timers[row]["inlet"]]), s.timers[row])
-        give(s.free_timers, row)
+    if calendar["far_count"] and s.far[0]["major"] <= calendar["start_ps"]:
+        _bring_timer(s)
     elif calendar["units_run"] < s.busy_counts[slot]:
-        first_cell = slot * calendar["units"]
+        first_cell = s.first_cells[slot]
         if calendar["units_run"] == 0 and 8 * s.busy_counts[slot] > calendar["units"]:
             _list_in_order(s, first_cell)
         _open_cell(s, s.cells[first_cell + s.busy_units[first_cell + calendar["units_run"]]])
     else:
-        s.busy_counts[slot] = calendar["units_run"] = 0
+        if s.busy_counts[slot]:
+            give(s.free_tables, quotient(s.first_cells[slot], calendar["units"]))
+        s.first_cells[slot], s.busy_counts[slot], calendar["units_run"] = -1, 0, 0
         calendar["next_ps"] = _next_bucket_ps(s)
         if calendar["next_ps"] >= calendar["window_end_ps"]:
             return False
         _move_to(s, calendar["next_ps"])
     return True
+
+
+@inlined
+def _bring_timer(s: State) -> None:
+    """From the first far list into the running bucket."""
+    row = s.far[0]["minor"]
+    s.far[0]["minor"] = s.timer_after[row]
+    if s.timer_after[row] < 0:
+        heap_pop(s.far, s.calendar["far_count"])
+        s.calendar["far_count"] -= 1
+    unit = s.inlet_units[s.timers[row]["inlet"]]
+    copy_record(_append(s, s.calendar["slot"], unit), s.timers[row])
+    give(s.free_timers, row)
 
 
 @inlined
@@ -322,7 +353,7 @@ def _list_in_order(s: State, first_cell: int) -> None:
 def _next_bucket_ps(s: State) -> int:
     calendar = s.calendar
     width_ps = calendar["width_ps"]
-    far_ps = s.far[0]["time_ps"] // width_ps * width_ps if calendar["far_count"] else NEVER_PS
+    far_ps = s.far[0]["major"] if calendar["far_count"] else NEVER_PS
     for ahead in range(1, _SLOTS):
         if s.busy_counts[(calendar["slot"] + ahead) % _SLOTS]:
             return min(far_ps, calendar["start_ps"] + ahead * width_ps)
@@ -338,7 +369,8 @@ def _open_cell(s: State, cell: Record) -> None:
         s.control["paused"] = 1
         return
     chunk = calendar["spent_chunk"] = cell["last_row"] // _CHUNK
-    end = count
+    end, start_ps = count, calendar["start_ps"]
+    entries = s.sorted if count < ordering.FEW else s.loose
     while end > 0:
         begin = (end - 1) // _CHUNK * _CHUNK
         if begin:
@@ -347,16 +379,18 @@ def _open_cell(s: State, cell: Record) -> None:
         for index in range(begin, end):
             row = chunk * _CHUNK + index - begin
             event = s.events[row]
-            tie = tie_of(event["inlet"], event["sequence"])
-            ordering.fill(s.loose[index], event["time_ps"], tie, row)
+            major = pair(event["time_ps"] - start_ps, event["inlet"])
+            ordering.fill(entries[index], major, pair(event["sequence"], row))
         chunk = s.chunk_before[chunk]
         end = begin
-    ordering.sort(s.loose, count, calendar["start_ps"], calendar["width_ps"], s.tally, s.sorted)
+    if count >= ordering.FEW:
+        ordering.spread(s.loose, count, calendar["width_ps"], s.tally, s.sorted)
+    ordering.insertion_pass(s.sorted, 0, count, 1)
     cell["count"] = 0
     calendar["count"] = count
     calendar["units_run"] += 1
     if calendar["units_run"] < s.busy_counts[calendar["slot"]]:
-        first_cell = calendar["slot"] * calendar["units"]
+        first_cell = s.first_cells[calendar["slot"]]
         coming = s.cells[first_cell + s.busy_units[first_cell + calendar["units_run"]]]
         for row in range(coming["last_row"] // _CHUNK * _CHUNK, coming["last_row"] + 1):
             prefetch(s.events, row)

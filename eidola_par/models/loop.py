@@ -24,7 +24,7 @@ from eidola_par.models.hosts import access, paths, reads
 from eidola_par.models.records import INLETS_PER_GPU, NONE, Kind, Mark
 from eidola_par.results.layout import NO_CAUSE
 
-_PORTS_IN_CACHE, _PORTS_AHEAD = 1024, 2
+_PORTS_IN_CACHE, _PORTS_AHEAD, _FEW_EVENTS = 1024, 2, 4
 
 
 def advance(s: State) -> None:
@@ -48,7 +48,7 @@ def _warm_up(s: State) -> None:
     """Busy nodes run in order, and use their ports and queues in no useful order."""
     if (
         len(s.ports) < _PORTS_IN_CACHE
-        or not s.calendar["count"]
+        or s.calendar["count"] < _FEW_EVENTS
         or peek(s)["inlet"] >= len(s.ports)
     ):
         return
@@ -81,11 +81,12 @@ def _handle(s: State, event: Record) -> None:
             inswitch.reduce(s, node_row, event)
         else:
             switch.forward(s, node_row, event)
-    elif kind == Kind.CREDIT or kind == Kind.PAUSE:
+    elif kind <= Kind.PAUSE:  # comparisons, since a jump table is foreseen less often
         if kind == Kind.PAUSE:
+            seldom()
             gates.time_pause(s, event)
         port.receive_credit(s, event)
-    elif kind == Kind.PORT_FREE:
+    elif kind <= Kind.PORT_FREE:
         sending.take_turn(s, _gpu_of(s, event), int(event["sequence"]), event["time_ps"])
     elif kind >= Kind.PACKET:
         arrivals.handle(s, event)

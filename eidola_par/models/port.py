@@ -43,22 +43,28 @@ def call_source(s: State, port_row: int, channel: int, time_ps: int) -> None:
 def offer(s: State, port_row: int, train: Record, now_ps: int) -> None:
     """Sends a train, or queues it until there is credit."""
     channel = s.channels[port_row * s.run["channels_per_port"] + train["channel"]]
-    if channel["first"] == NONE and _has_credit(s, port_row, channel, train):
+    size_bytes = packet_wire_bytes(s.ports[port_row], train["packet_bytes"])
+    if channel["first"] == NONE and channel["credit_bytes"] >= size_bytes:
         _transmit(s, port_row, train, now_ps)
         return
     row = take(s, s.free_queued)
     copy_record(s.queued[row], train)
     s.queued[row]["next"] = NONE
     if channel["first"] == NONE:
-        channel["first"] = row
+        channel["first"], channel["least_bytes"] = row, size_bytes
     else:
         s.queued[channel["last"]]["next"] = row
+        channel["least_bytes"] = min(channel["least_bytes"], size_bytes)
     channel["last"] = row
 
 
 @inlined
-def _has_credit(s: State, port_row: int, channel: Record, train: Record) -> bool:
-    return channel["credit_bytes"] >= packet_wire_bytes(s.ports[port_row], train["packet_bytes"])
+def _can_release(s: State, port_row: int, channel: Record) -> bool:
+    """Seldom reads a train that must go on waiting, which would not be in the cache."""
+    if channel["first"] == NONE or channel["credit_bytes"] < channel["least_bytes"]:
+        return False
+    packet_bytes = s.queued[channel["first"]]["packet_bytes"]
+    return channel["credit_bytes"] >= packet_wire_bytes(s.ports[port_row], packet_bytes)
 
 
 @inlined
@@ -67,9 +73,7 @@ def receive_credit(s: State, credit: Record) -> None:
     channel = s.channels[port_row * s.run["channels_per_port"] + credit["channel"]]
     channel["credit_bytes"] += credit["size_bytes"]
     released = 0
-    while channel["first"] != NONE and _has_credit(
-        s, port_row, channel, s.queued[channel["first"]]
-    ):
+    while _can_release(s, port_row, channel):
         if released == BURST:
             seldom()
             _go_on_later(s, credit)

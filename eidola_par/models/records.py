@@ -17,15 +17,15 @@ UNLIMITED_BYTES = 1 << 62
 class Kind(IntEnum):
     TRAIN = 0  # its first packet is ready at the next node
     CREDIT = 1
-    PORT_FREE = 2  # a GPU may send its next train
-    LANDED = 3  # the last packet of a transfer has arrived
-    SIGNAL = 4
-    RELEASE = 5  # more waiters of a flag may wake
-    LANE = 6
-    START = 7
-    MEMORY = 8  # an access may have ended
-    PACED = 9  # a connection may send again
-    PAUSE = 10  # or its end
+    PAUSE = 2  # or its end
+    PORT_FREE = 3  # a GPU may send its next train
+    LANDED = 4  # the last packet of a transfer has arrived
+    SIGNAL = 5
+    RELEASE = 6  # more waiters of a flag may wake
+    LANE = 7
+    START = 8
+    MEMORY = 9  # an access may have ended
+    PACED = 10  # a connection may send again
     READY = 11  # a paced read may ask for more
     TRANSLATED = 12  # a train's addresses
     COPIED = 13  # a staged train, by the CPU
@@ -110,7 +110,10 @@ PORT = words(
     "rises", "virtual_channels", "input_bytes", "payload_bytes", "header_bytes", "flit_bytes",
     "output_bytes", "train_packets",
 )  # fmt: skip
-CHANNEL = np.dtype([("credit_bytes", "i8"), ("first", "i4"), ("last", "i4")], align=True)
+# No packet in a channel's queue needs less credit than `least_bytes`.
+CHANNEL = np.dtype(
+    [("credit_bytes", "i8"), ("least_bytes", "i8"), ("first", "i4"), ("last", "i4")], align=True
+)
 
 # The train that a port took last, and when a short transfer can next slip past it.
 LAST_TRAIN = words(
@@ -120,6 +123,8 @@ LAST_TRAIN = words(
 NODE = words(
     "id", "first_rule", "last_rule", "salt", "cuts", "spray_step", "first_port", "end_port"
 )
+KNOWN_ROUTE = np.dtype([(n, "i4") for n in ("inlet", "flow", "target_id", "port")], align=True)
+KNOWN_ROUTES = 1 << 13  # few enough to stay in the cache
 GPU = words(
     "id", "unit", "sequence", "serial", "draws", "first_slowdown", "end_slowdown",
     "free_shares", "first_queued", "last_queued", "monitored", "end_ps", "end_cause",

@@ -91,8 +91,10 @@ def build_share(
     channels_per_port = int((links["virtual_channels"] * links["levels"]).max(initial=1))
     is_connected = bool(topology.protocols["connects"].any())
     has_controls = is_connected or settings.system.limits_reads
-    rows = dict.fromkeys(POOLS, _POOL_ROWS)
-    rows["free_queued"] += _QUEUED_A_PORT * len(where.link_ids)  # growing costs; unused rows do not
+    rows = dict.fromkeys(POOLS, _POOL_ROWS)  # growing costs; unused rows do not
+    rows["free_queued"] += _QUEUED_A_PORT * len(where.link_ids)
+    for stack in ("free_lanes", "free_flags", "free_outgoing"):
+        rows[stack] += program.most_lanes * len(where.gpu_ids) // topology.eidolons
     state = State(
         **board.allocate(records.EVENT),
         **calendar.allocate(
@@ -210,6 +212,7 @@ def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]
         "gpu_fabrics": topology.views["fabric"][: topology.eidolons].copy(),
         "slots": topology.slots.ravel(),
         "rules": rules,
+        "known_routes": table(records.KNOWN_ROUTE, records.KNOWN_ROUTES, inlet=NONE),
         "choices": where.port_row[own_choices].astype(np.int32),
     }
 

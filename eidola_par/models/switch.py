@@ -5,6 +5,7 @@ from eidola_par.engine.machine import seldom
 from eidola_par.engine.state import Record, State
 from eidola_par.models import trains
 from eidola_par.models.port import offer
+from eidola_par.models.records import KNOWN_ROUTES
 from eidola_par.models.wire import duration_ps, mix, retime
 from eidola_par.topology import routes
 
@@ -40,6 +41,17 @@ def route(s: State, node_row: int, target_id: int, flow: int) -> int:
 
 
 @inlined
+def _port_for(s: State, node_row: int, train: Record) -> int:
+    """The route that the flow's last train took from this inlet, if that is still known."""
+    known = s.known_routes[(train["flow"] ^ train["inlet"]) & (KNOWN_ROUTES - 1)]
+    inlet, flow, target_id = train["inlet"], train["flow"], train["target_id"]
+    if known["flow"] != flow or known["inlet"] != inlet or known["target_id"] != target_id:
+        known["inlet"], known["flow"], known["target_id"] = inlet, flow, target_id
+        known["port"] = route(s, node_row, target_id, flow)
+    return int(known["port"])
+
+
+@inlined
 def climb(inlet: Record, port: Record, train: Record) -> None:
     if inlet["rises"] & port["rises"]:  # it fell to here, and rises again
         train["channel"] += port["virtual_channels"]
@@ -58,7 +70,7 @@ def wait_for_bits(node: Record, inlet: Record, port: Record, train: Record) -> N
 @inlined
 def forward(s: State, node_row: int, train: Record) -> None:
     now_ps, inlet = train["time_ps"], s.ports[train["inlet"]]
-    port_row = route(s, node_row, train["target_id"], train["flow"])
+    port_row = _port_for(s, node_row, train)
     if s.run["channels_per_port"] > 1:
         climb(inlet, s.ports[port_row], train)
     wait_for_bits(s.nodes[node_row], inlet, s.ports[port_row], train)

@@ -83,6 +83,7 @@ class Assembly:
         self.jobs: list[Job] = []
         self.roots: list[np.ndarray] = []
         self.step_exits = np.zeros(len(settings.workload), np.int64)
+        self._most_lanes = 0
         self._senders: set[Any] = set()
 
     def add_job(self, job: Job) -> None:
@@ -104,6 +105,7 @@ class Assembly:
             )
             streams[step.stream].append(np.c_[started, np.full(len(started), builder.step)])
             self.step_exits[builder.step] = len(np.unique(started[:, 0]))
+            self._most_lanes = max(self._most_lanes, len(started))
         builder.overlaps |= len(self._senders) > 1
         roots = [
             _stream(builder, name, np.concatenate(rows), self.skew)
@@ -121,6 +123,7 @@ class Assembly:
         return self.builder.finish(
             roots=np.concatenate(self.roots), jitter=self.jitter, slowdowns=self.slowdowns,
             jobs=[*self.jobs, *waiting], step_exits=self.step_exits.copy(),
+            most_lanes=self._most_lanes,
         )  # fmt: skip
 
 

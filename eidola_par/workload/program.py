@@ -58,6 +58,7 @@ class Program:
     roots: np.ndarray  # GPU, routine and job of the lane that runs each stream
     jobs: list[Job]  # one with no name, if the settings have none
     step_exits: np.ndarray  # how many GPUs run each step
+    most_lanes: int  # that one step starts
     labels: list[str]
     flags: np.ndarray  # those with names: the flag, its label, and whether the user named it
     calls: np.ndarray
