@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from eidola_par.plan import Plan, split_over
+from eidola_par.plan import MESSAGE_EVENTS, Plan, split_over
 from eidola_par.results.store import MEMORY_BYTES
 from eidola_par.topology import scaling
 from eidola_par.topology.partition import Partition
 
 _PROGRAM_BYTES = 170 << 20  # Python, its libraries and the compiled loop
 _PORT_BYTES = 6000  # with its counters, and the packets and credits of a busy link
-_MESSAGE_EVENTS = 8  # the work of its lanes, in the time of so many fabric events
+_MESSAGE_COST = 2 * MESSAGE_EVENTS  # in events of the fabric, which take half as long
 _WORTH_DOUBLING = 1.3
 
 
 def estimate(plan: Plan) -> dict[str, Any]:
     ranks, trains = len(plan.partition.load), plan.load.link_trains(plan.resolution.train_packets)
-    events = 2 * trains.sum() + _MESSAGE_EVENTS * plan.load.traffic["count"].sum()
+    events = 2 * trains.sum() + _MESSAGE_COST * plan.load.traffic["count"].sum()
     fewer = [1 << power for power in range((ranks - 1).bit_length())]
     splits = [*(split_over(plan.topology, plan.program, trains, n) for n in fewer), plan.partition]
     rows = [_scaling(plan, split, trains, max(events, 1)) for split in splits]

@@ -24,6 +24,7 @@ from eidola_par.workload.collectives.proof import faults
 from eidola_par.workload.load import Load, expected_load
 from eidola_par.workload.program import Builder, Program
 
+MESSAGE_EVENTS = 4  # of its lanes and its port, beside those of its hops
 _MOST_BYTES = 1 << 60
 
 
@@ -132,4 +133,6 @@ def split_over(topology: Topology, program: Program, trains: np.ndarray, ranks: 
     # A port handles a train and its credit; a GPU also takes delivery.
     arrivals = np.bincount(links["target"], trains, nodes) * (np.arange(nodes) < topology.eidolons)
     work = 1 + np.bincount(links["source"], trains, nodes) + arrivals / 3
+    messages = np.bincount(program.traffic["source"], program.traffic["count"], nodes)
+    work += MESSAGE_EVENTS / 2 * messages
     return partition(edges, work, ranks, program.in_turn)

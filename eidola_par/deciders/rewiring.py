@@ -61,11 +61,12 @@ class Rewiring:
     def _backlog(self, waiting: np.ndarray, now_ps: int) -> np.ndarray:
         """In periods of one circuit: what queues for each, and what GPUs have yet to send on it."""
         s, each = self.share.state, self.shape.gpus_per_switch or 1
-        unsent = s.outgoing[rows_in_use(s.free_outgoing)]
-        own, peers = self.share.gpu_ids[unsent["gpu"]], unsent["target_id"]
+        unsent = rows_in_use(s.free_outgoing)
+        own, peers = self.share.gpu_ids[s.outgoing["gpu"][unsent]], s.outgoing["target_id"][unsent]
         is_far = (s.gpu_fabrics[own] != s.gpu_fabrics[peers]) | (s.gpu_fabrics[own] < 0)
         unsent_bytes = np.zeros((self.count, self.count), np.int64)
-        np.add.at(unsent_bytes, (own // each, peers // each), unsent["left_bytes"] * is_far)
+        pairs = own // each * self.count + peers // each
+        np.add.at(unsent_bytes.ravel(), pairs, s.outgoing["left_bytes"][unsent] * is_far)
         # A transfer that is stuck behind others must not hold a circuit that it cannot use.
         moves = (waiting > 0) | (
             s.ports["free_ps"][self.ports] > max(0, now_ps - self.shape.period_ps)

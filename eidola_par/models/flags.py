@@ -1,10 +1,29 @@
 """Flags, and the lanes that wait for them. A flag exists from its first use until forgotten."""
 
+import numpy as np
+
 from eidola_par.engine.jit import compiled, inlined
-from eidola_par.engine.pools import give, take
+from eidola_par.engine.pools import give, rows_in_use, take
 from eidola_par.engine.state import Record, State
 from eidola_par.models.records import NONE
 from eidola_par.models.wire import mix
+from eidola_par.topology import routes
+
+
+def empty_buckets(flag_rows: int) -> np.ndarray:
+    return np.full(1 << flag_rows.bit_length(), NONE, np.int32)
+
+
+def rehash(s: State) -> None:
+    """Chains the flags into buckets that suit the size of their pool."""
+    s.flag_buckets, rows = empty_buckets(len(s.flags)), rows_in_use(s.free_flags)
+    gpus, flags = s.flags["gpu"][rows], s.flags["flag"][rows]
+    buckets = routes.mix(gpus + (flags >> 32), flags) & (len(s.flag_buckets) - 1)
+    order = np.argsort(buckets)
+    rows, buckets = rows[order], buckets[order]
+    s.flags["next"][rows] = np.where(np.diff(buckets, prepend=NONE), NONE, np.roll(rows, 1))
+    is_last = np.diff(buckets, append=NONE) != 0
+    s.flag_buckets[buckets[is_last]] = rows[is_last]
 
 
 @inlined

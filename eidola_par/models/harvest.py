@@ -108,11 +108,11 @@ def empty_bins(share: Share, store: RowStore) -> None:
 def blocked_lanes(share: Share) -> np.ndarray:
     """The lanes that wait for a flag or for a compute unit."""
     s = share.state
-    lanes = s.lanes[s.lanes["alive"] > 0]
+    lanes = s.lanes[rows_in_use(s.free_lanes)]
     queues = (lanes["activity"] == Activity.DISPATCH) & (lanes["placed"] == 0)
     lanes = lanes[queues | ((lanes["needs"] > 0) & (lanes["activity"] != Activity.READ))]
-    flags = s.flags[rows_in_use(s.free_flags)]
-    flags = flags[flags["flag"] < 1 << 31]
+    flag_rows = rows_in_use(s.free_flags)
+    flags = s.flags[flag_rows[np.isin(s.flags["flag"][flag_rows], lanes["label"])]]
     counts = {(gpu, flag): count for gpu, flag, count in flags[["gpu", "flag", "count"]].tolist()}
     keys = lanes[["gpu", "label"]]
     rows = np.zeros(len(lanes), layout.BLOCKED)

@@ -9,7 +9,7 @@ from eidola_par.config.settings import Settings
 from eidola_par.engine import board, calendar
 from eidola_par.engine.pools import MARGIN, free_stack, replenish
 from eidola_par.engine.state import Record, State, record, table, words, zeros
-from eidola_par.models import meters, records
+from eidola_par.models import flags, meters, records
 from eidola_par.models.connected import setup as connected
 from eidola_par.models.connected.records import RECEIVER, SENDER
 from eidola_par.models.hosts import setup as hosts
@@ -54,7 +54,8 @@ class Share:
 
     def grow_pools(self) -> None:
         for stack, arrays in POOLS.items():
-            replenish(self.state, stack, *arrays)
+            if replenish(self.state, stack, *arrays) and "flags" in arrays:
+                flags.rehash(self.state)
 
 
 def numbered_by_owner(owner: np.ndarray) -> np.ndarray:
@@ -103,7 +104,8 @@ def build_share(
         run=_parameters(settings, topology, program, resolution, channels_per_port),
         **_ports(topology, where, resolution, channels_per_port),
         **_routes(topology, where, settings.seed),
-        **_eidolons(settings, topology, program, where, is_connected),
+        **_eidolons(settings, topology, program, where),
+        flag_buckets=flags.empty_buckets(rows["free_flags"]),
         **hosts.engines(settings.system, topology, where.gpu_ids),
         **_meters(where, resolution, has_controls),
         **{name: zeros(rows[stack] * n, dtype) for stack, arrays in POOLS.items()
@@ -218,11 +220,9 @@ def _routes(topology: Topology, where: _Addressing, seed: int) -> dict[str, Any]
 
 
 def _eidolons(
-    settings: Settings, topology: Topology, program: Program, where: _Addressing, is_connected: bool
+    settings: Settings, topology: Topology, program: Program, where: _Addressing
 ) -> dict[str, Any]:
     ids, inlets = where.gpu_ids, where.first_inlet
-    expected_flags = 64 * len(ids) + len(program.constants) // 4 + len(program.flags)
-    expected_flags += is_connected * (64 * len(ids) + 2 * len(program.traffic))
     gpu, slowed = settings.system.gpu, program.slowdowns["gpu"]
     memories = hosts.memories(settings.system, topology, ids)
     byte_ps = 1e12 / gpu.memory.bytes_per_s if gpu.memory.bytes_per_s else 0.0
@@ -253,7 +253,6 @@ def _eidolons(
         "call_times": table(
             records.CALL_TIMES, len(program.calls), first_entry_ps=calendar.NEVER_PS
         ),
-        "flag_buckets": np.full(1 << min(expected_flags.bit_length(), 24), NONE, np.int64),
     }  # fmt: skip
 
 

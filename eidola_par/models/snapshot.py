@@ -11,10 +11,9 @@ import numpy as np
 
 from eidola_par.engine import calendar, pools
 from eidola_par.engine.state import zeros
-from eidola_par.models import meters
+from eidola_par.models import flags, meters
 from eidola_par.models.records import NONE, Kind
 from eidola_par.models.setup import POOLS, Share, numbered_by_owner
-from eidola_par.topology.routes import mix
 from eidola_par.workload.isa import REGISTERS
 
 Snapshot = dict[str, np.ndarray]  # for each table its rows, and under `NAME.owner` their nodes
@@ -167,7 +166,7 @@ def load_snapshots(
         pools.claim_first_rows(s, stack, len(tables[next(iter(members))]), *members)
         for table in members:
             _rows(share, table)[: len(tables[table])] = tables[table]
-    _chain_flags(share, len(tables["flags"]))
+    flags.rehash(s)
     s.inbox = zeros(len(tables["inbox"]) + 1, s.inbox.dtype)
     s.inbox[:-1], s.calendar["inbox_count"] = tables["inbox"], len(tables["inbox"])
     s.metering["horizon_ps"] <<= max(doublings) - s.metering["doublings"]
@@ -178,13 +177,3 @@ def _merged(bins: np.ndarray, doublings: int) -> np.ndarray:
     for _ in range(doublings):
         bins = np.c_[bins[:, ::2] + bins[:, 1::2], np.zeros_like(bins[:, ::2])]
     return bins
-
-
-def _chain_flags(share: Share, count: int) -> None:
-    s, flags = share.state, share.state.flags[:count]
-    buckets = mix(flags["gpu"] + (flags["flag"] >> 32), flags["flag"]) & (len(s.flag_buckets) - 1)
-    order = np.argsort(buckets)
-    follows = np.diff(buckets[order], prepend=NONE) == 0
-    flags["next"][order] = np.where(follows, np.roll(order, 1), NONE)
-    is_last = ~np.r_[follows[1:], False][:count]
-    s.flag_buckets[buckets[order][is_last]] = order[is_last]
