@@ -29,17 +29,18 @@ from eidola_par.engine.pools import (
 from eidola_par.engine.state import Record, State, record, words, zeros
 
 NEVER_PS = 1 << 62
-WIDEST_BUCKET_PS = 1 << 30
+WIDEST_BUCKET_PS = 1 << 24
 SEQUENCE_MASK = (1 << 31) - 1
 EVENT_HEADER = [("time_ps", "i8"), ("inlet", "i4"), ("sequence", "i4")]
 
 _SLOTS = 128
+_RECIPROCAL_BITS = 55  # exact for times in the ring: _SLOTS * WIDEST_BUCKET_PS ** 2
 _CHUNK = 16
 _OPEN_LISTS = 1024  # a bucket whose list was displaced starts another
 _LIST = words("bucket", "last_row")
 _CELL = np.dtype([("last_row", "i4"), ("count", "i4")], align=True)
 _CALENDAR = words(
-    "width_ps", "start_ps", "slot", "units",
+    "width_ps", "reciprocal", "start_ps", "slot", "units",
     "window_start_ps", "window_end_ps", "window_ps", "horizon_ps", "next_ps", "least_sent_ps",
     "units_run", "cursor", "count", "spent_chunk", "spent_timer",
     "near_count", "far_count", "inbox_cursor", "inbox_count", "outbox_rows", "events",
@@ -58,6 +59,7 @@ def allocate(
         "calendar": record(
             _CALENDAR, width_ps=width_ps, start_ps=-width_ps, units=units, spent_chunk=-1,
             spent_timer=-1, least_sent_ps=NEVER_PS, outbox_rows=4 * MARGIN,
+            reciprocal=-(-(1 << _RECIPROCAL_BITS) // width_ps),
         ),
         "inlet_units": inlet_units.astype(np.int32),
         "cells": zeros(_SLOTS * units, _CELL),
@@ -167,8 +169,9 @@ def _place(s: State, unit: int, inlet: int, sequence: int, time_ps: int) -> Reco
             s.control["paused"] = 1
         calendar["least_sent_ps"] = min(calendar["least_sent_ps"], time_ps)
         return s.outbox[neighbour * calendar["outbox_rows"] + count]
-    ahead = quotient(time_ps - calendar["start_ps"], calendar["width_ps"])
-    if 0 < ahead < _SLOTS:
+    offset_ps = time_ps - calendar["start_ps"]
+    if calendar["width_ps"] <= offset_ps < _SLOTS * calendar["width_ps"]:
+        ahead = (offset_ps * calendar["reciprocal"]) >> _RECIPROCAL_BITS
         return _append(s, (calendar["slot"] + ahead) % _SLOTS, unit)
     seldom()
     return _set_timer(s, inlet, sequence, time_ps)
@@ -245,7 +248,7 @@ def pop(s: State) -> Record:
     return s.events[row_of(s.sorted[cursor])]
 
 
-@compiled
+@inlined
 def _pop_timer(s: State) -> Record:
     calendar = s.calendar
     if calendar["spent_timer"] >= 0:

@@ -1,5 +1,7 @@
 """The order of events: by time, then inlet, then the sender's sequence number."""
 
+from typing import Any
+
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record, quotient
 from eidola_par.engine.state import Column, Record, words
@@ -95,12 +97,36 @@ def spread(loose: Column, count: int, width_ps: int, tally: Column, entries: Col
         place = _place_of(loose[index], scale)
         tally[place] += 1
         copy_record(entries[tally[place] - 1], loose[index])
+    _order_neighbours(entries, count)
     if most > _CROWD:
         begin = 0
         for place in range(count):
             if tally[place] - begin > _CROWD:
                 _shell_passes(entries, begin, tally[place])
             begin = tally[place]
+
+
+@inlined
+def _order_neighbours(entries: Column, count: int) -> None:
+    """Sorts runs of up to three by `major`. It has no branch for the processor to get wrong."""
+    low, high = _in_order(_words_of(entries[0]), _words_of(entries[1]))
+    for index in range(2, count):
+        middle, high = _in_order(high, _words_of(entries[index]))
+        least, low = _in_order(low, middle)
+        fill(entries[index - 2], *least)
+    fill(entries[count - 2], *low)
+    fill(entries[count - 1], *high)
+
+
+@inlined
+def _words_of(entry: Record) -> tuple[int, int]:
+    return entry["major"], entry["minor"]
+
+
+@inlined
+def _in_order(left: tuple[int, int], right: tuple[int, int]) -> tuple[Any, Any]:
+    swap = (left[1] ^ right[1]) & ((right[0] - left[0]) >> 63)
+    return (min(left[0], right[0]), left[1] ^ swap), (max(left[0], right[0]), right[1] ^ swap)
 
 
 @inlined

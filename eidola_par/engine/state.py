@@ -5,6 +5,7 @@ costs one register. With the JIT off it is an ordinary object, and the same code
 """
 
 import operator
+import sys
 import zlib
 from typing import Any, TypeAlias
 
@@ -31,7 +32,7 @@ Record: TypeAlias = Any  # one row of a structured array, by reference
 Column: TypeAlias = Any  # a one-dimensional array of a State
 
 _WORD = ir.IntType(64)
-_CACHE_LINE_BYTES = 64
+_WORD_BYTES, _CACHE_LINE_BYTES = 8, 64
 
 
 def zeros(length: int, dtype: Any) -> np.ndarray:
@@ -62,19 +63,38 @@ def words(*names: str) -> np.dtype:
     return np.dtype([(name, "i8") for name in names], align=True)
 
 
+def _offsets_bytes(record_sizes: dict[str, int]) -> tuple[dict[str, int], int]:
+    """Where each member is in a state's block, and the block's size.
+
+    Lone records lie in the block itself. For an array, whose size is given as 0, there is its
+    address and its length.
+    """
+    offsets, end = {}, 0
+    for name, size in sorted(record_sizes.items(), key=lambda member: not member[1]):
+        offsets[name] = end
+        end += size + -size % _CACHE_LINE_BYTES if size else 2 * _WORD_BYTES
+    return offsets, end
+
+
 class State:
-    """Holds arrays and lone records. A member may be replaced by one of the same type."""
+    """Holds arrays, and copies of lone records. A member may be replaced by one of its type."""
 
     def __init__(self, **members: Any) -> None:
-        table = np.zeros((len(members), 2), np.int64)
-        slots = {name: slot for slot, name in enumerate(members)}
-        vars(self).update(_table=table, _slots=slots, _address=table.ctypes.data)
+        offsets, size_bytes = _offsets_bytes(
+            {name: own.nbytes * isinstance(own, np.void) for name, own in members.items()}
+        )
+        block = zeros(size_bytes, np.uint8)
+        vars(self).update(_block=block, _offsets=offsets, _address=block.ctypes.data)
         for name, member in members.items():
             setattr(self, name, member)
 
     def __setattr__(self, name: str, member: Any) -> None:
-        array: Any = member.base if isinstance(member, np.void) else member
-        self._table[self._slots[name]] = array.ctypes.data, len(array)
+        place = self._block[self._offsets[name] :]
+        if isinstance(member, np.void):
+            place[: member.nbytes] = np.frombuffer(member, np.uint8)
+            member = place[: member.nbytes].view(member.dtype)[0]
+        else:
+            place.view(np.int64)[:2] = member.ctypes.data, len(member)
         vars(self)[name] = member
 
     def __getattr__(self, name: str) -> Any:
@@ -82,14 +102,14 @@ class State:
 
     @property
     def members(self) -> tuple[str, ...]:
-        return tuple(self._slots)
+        return tuple(self._offsets)
 
     def address_of(self, name: str) -> int:
-        return self._table.item(self._slots[name], 0)
+        return int.from_bytes(self._block[self._offsets[name] :][:_WORD_BYTES], sys.byteorder)
 
     def numba_type(self) -> "StateType":
         members = {}
-        for name in self._slots:
+        for name in self._offsets:
             member = getattr(self, name)
             item = numba.from_dtype(member.dtype)
             members[name] = item if isinstance(member, np.void) else ColumnType(item)
@@ -107,6 +127,9 @@ class ColumnType(types.Type):
 class StateType(types.Type):
     def __init__(self, members: dict[str, types.Type]) -> None:
         self.members = members
+        self.offsets_bytes = _offsets_bytes(
+            {name: 0 if isinstance(own, ColumnType) else own.size for name, own in members.items()}
+        )[0]
         # Machine code is linked by name, so states with other members need other names.
         super().__init__(f"State{zlib.crc32(str(list(members)).encode())}")
 
@@ -141,17 +164,20 @@ class _StateMembers(AttributeTemplate):
 
 
 @lower_getattr_generic(StateType)
-def _member(context: Any, builder: Any, state: StateType, table: Any, name: str) -> Any:
+def _member(context: Any, builder: Any, state: StateType, block: Any, name: str) -> Any:
+    def pointer(word: int, kind: ir.Type) -> Any:
+        offset = _WORD(state.offsets_bytes[name] + word * _WORD_BYTES)
+        return builder.bitcast(builder.gep(block, [offset]), kind)
+
     def load(word: int, kind: ir.Type) -> Any:
-        index = _WORD(2 * list(state.members).index(name) + word)
-        value = builder.load(builder.gep(builder.bitcast(table, kind.as_pointer()), [index]))
+        value = builder.load(pointer(word, kind.as_pointer()))
         # Only Python replaces members, so the optimiser may keep these in registers.
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
         return value
 
     member = state.members[name]
     if not isinstance(member, ColumnType):
-        return load(0, context.get_value_type(member))
+        return pointer(0, context.get_value_type(member))
     column = cgutils.create_struct_proxy(member)(context, builder)
     column.data, column.length = load(0, cgutils.voidptr_t), load(1, _WORD)
     return column._getvalue()

@@ -59,7 +59,7 @@ def charge_link(s: State, port: int, counter: int, start_ps: int, end_ps: int, a
     _charge(s, port * PER_LINK + counter, start_ps, end_ps, amount)
 
 
-@compiled
+@inlined
 def charge_gpu(s: State, gpu: int, counter: int, start_ps: int, end_ps: int, amount: int) -> None:
     _charge(s, len(s.ports) * PER_LINK + gpu * PER_GPU + counter, start_ps, end_ps, amount)
 
@@ -127,7 +127,7 @@ def _charge_across_bins(s: State, meter: int, start_ps: int, end_ps: int, amount
         seldom()
         widen_to(s, end_ps)
     interval_ps = FINEST_INTERVAL_PS << metering["doublings"]
-    index, charged = quotient(start_ps, interval_ps), 0
+    index, charged = quotient(start_ps, FINEST_INTERVAL_PS) >> metering["doublings"], 0
     while (index + 1) * interval_ps < end_ps:
         so_far = _accrued(amount, end_ps - start_ps, (index + 1) * interval_ps - start_ps)
         s.bins[index * metering["meters"] + meter] += so_far - charged

@@ -22,7 +22,7 @@ from eidola_par.models.wire import (
 from eidola_par.results.layout import LinkCounter
 
 
-@compiled
+@inlined
 def post_to_gpu(s: State, gpu_row: int, inlet: int, kind: int, time_ps: int, order: int) -> Record:
     """A timer that a GPU sets for itself. `order` ranks it among the inlet's at that instant."""
     own_inlet = len(s.ports) + gpu_row * INLETS_PER_GPU + inlet
@@ -93,7 +93,7 @@ def _go_on_later(s: State, credit: Record) -> None:
     again["kind"], again["channel"], again["size_bytes"] = Kind.CREDIT, credit["channel"], 0
 
 
-@compiled
+@inlined
 def _transmit(s: State, port_row: int, train: Record, now_ps: int) -> None:
     port = s.ports[port_row]
     start_ps, fraction = port["free_ps"], port["free_fraction"]

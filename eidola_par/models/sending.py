@@ -1,6 +1,7 @@
 """A GPU's transfers take turns on its ports, a train at a time."""
 
 from eidola_par.engine.jit import compiled, inlined
+from eidola_par.engine.machine import quotient
 from eidola_par.engine.pools import give, take
 from eidola_par.engine.state import State
 from eidola_par.models import trains, transfers
@@ -71,7 +72,9 @@ def _count_unsent(s: State, lane_row: int) -> None:
 def take_turn(s: State, gpu_row: int, order: int, now_ps: int) -> None:
     """The last train has left: the next transfer in the round sends one."""
     source_row = s.nodes[gpu_row]["first_port"] * s.run["channels_per_port"] + order
-    if len(s.gates) and s.gates[source_row // s.run["channels_per_port"]]["connects"]:
+    port_row = quotient(source_row, s.run["channels_per_port"])
+    channel = source_row - port_row * s.run["channels_per_port"]
+    if len(s.gates) and s.gates[port_row]["connects"]:
         senders.take_turn(s, source_row, now_ps)
         return
     source = s.sources[source_row]
@@ -86,7 +89,6 @@ def take_turn(s: State, gpu_row: int, order: int, now_ps: int) -> None:
         return
     transfer = s.outgoing[source["serving"]]
     source["first"] = transfer["next"]
-    port_row, channel = divmod(source_row, s.run["channels_per_port"])
     train = transfers.next_train(s, s.ports[port_row], transfer, channel, now_ps)
     transfer["left_bytes"] -= payload_bytes(train)
     transfer["marks"] = train["marks"]

@@ -66,9 +66,18 @@ def test_huge_sizes_and_times_do_not_wrap(simulate):
     assert simulate(system(2), forever).status == "time_limit"
 
 
-def test_pools_grow_and_crowds_wake(simulate):
-    """More lanes, waiters, transfers and same-instant events than anything is sized for."""
+def test_crowds_wake(simulate):
+    """More lanes, waiters, transfers and same-instant events than a burst or a margin."""
     crowd = [(0, {"wait": "go"}, write(1, 8, "done"))] * 12_000
     last = (1, write(0, 8, "go"), {"wait": {"flag": "done", "count": 12_000}})
     result = simulate(system(2, buffer="8KiB"), program(*crowd, last))
     assert (result.status, result.gpus["received_bytes"][1]) == ("complete", 8 * 12_000)
+
+
+def test_flags_are_found_after_their_pool_has_grown(simulate):
+    steps = []
+    for stream in "abc":
+        names = [f"{stream}{n}" for n in range(7000)]
+        writer = (1, {"compute": "1us"}, *(write(0, 8, name) for name in names))
+        steps.append(program(*((0, {"wait": name}) for name in names), writer) | {"stream": stream})
+    assert simulate(system(2), *steps).status == "complete"
