@@ -46,13 +46,16 @@ def time_eidola(config: dict, folder: Path, repeats: int, ranks: int = 1) -> tup
     return min(costs, key=lambda c: c.wall_s), min(summaries, key=lambda s: s["wall"]["simulate_s"])
 
 
-def time_htsim(binary: str, flags: str, inputs: Path, name: str, folder: Path) -> Cost:
+def time_htsim(
+    binary: str, flags: str, inputs: Path, name: str, folder: Path, repeats: int
+) -> Cost:
     hosts, topology, matrix = files(inputs, name)
     if matrix.suffix == ".gz":
         (folder / "flows.cm").write_bytes(gzip.decompress(matrix.read_bytes()))
         matrix = folder / "flows.cm"
     options = ["-nodes", hosts, "-topo", topology, "-tm", matrix, *flags.split()]
-    return measure([Path(binary).resolve(), *options], folder)
+    costs = (measure([Path(binary).resolve(), *options], folder) for _ in range(repeats))
+    return min(costs, key=lambda cost: cost.user_s)
 
 
 def against(peer: Cost, loop_s: float, cost: Cost) -> list[str]:
@@ -69,7 +72,7 @@ def scenario_row(inputs: Path, name: str, folder: Path, repeats: int) -> list[st
     loop_s = one["wall"]["simulate_s"]
     beside = ["-"] * 3
     if binary := os.environ.get("HTSIM"):
-        beside = against(time_htsim(binary, ROCE, inputs, name, folder), loop_s, cost)
+        beside = against(time_htsim(binary, ROCE, inputs, name, folder, repeats), loop_s, cost)
     return [
         name, f"{one['time_us']:.1f}", f"{loop_s:.2f}", f"{cost.wall_s:.2f}",
         f"{cost.peak_mib:.0f}", *beside, f"{loop_s / two['wall']['simulate_s']:.2f}x",
@@ -83,7 +86,7 @@ def sprayed_row(inputs: Path, name: str, folder: Path, repeats: int) -> list[str
     cost, one = time_eidola(config, folder, repeats)
     loop_s, beside = one["wall"]["simulate_s"], ["-"] * 3
     if binary := os.environ.get("HTSIM_UEC"):
-        beside = against(time_htsim(binary, UEC, inputs, name, folder), loop_s, cost)
+        beside = against(time_htsim(binary, UEC, inputs, name, folder, repeats), loop_s, cost)
     times = (f"{one['time_us']:.1f}", f"{loop_s:.2f}", f"{cost.wall_s:.2f}", f"{cost.peak_mib:.0f}")
     return [f"{name}, uec", *times, *beside, "-", "-", "-"]
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from eidola_par.engine.calendar import NEVER_PS, open_window, set_window
+from eidola_par.engine.calendar import NEVER_PS
+from eidola_par.engine.dequeue import open_window, set_window
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import clock_ns, copy_record, fence, rest
 from eidola_par.engine.pools import resize

@@ -19,7 +19,10 @@ from eidola_par.engine.state import State
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_ENGINE = ("board", "calendar", "jit", "linking", "machine", "ordering", "pools", "state")
+_COMPILED_ENGINE = (
+    "board", "calendar", "dequeue", "enqueue", "jit", "linking", "machine", "ordering", "pools",
+    "state",
+)  # fmt: skip
 
 
 class _WideningDispatcher(CPUDispatcher):

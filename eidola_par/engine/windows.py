@@ -6,6 +6,7 @@ from typing import Protocol
 from eidola_par.engine import board
 from eidola_par.engine import calendar as calendars
 from eidola_par.engine.calendar import NEVER_PS
+from eidola_par.engine.dequeue import set_window
 from eidola_par.engine.exchange import Exchange
 from eidola_par.engine.machine import clock_ns
 from eidola_par.engine.ranks import Ranks
@@ -84,7 +85,7 @@ class Windows:
         meeting["until_ns"] = clock_ns() + _MOST_BETWEEN_PAUSES_NS
         while not (stop or self.is_over):
             calendar["horizon_ps"] = min(self._limit_ps + 1, self._decision_ps)
-            calendars.set_window(s, self.next_ps)
+            set_window(s, self.next_ps)
             self._advance(s)
             while s.control["paused"]:
                 calendars.make_room(s)

@@ -1,6 +1,6 @@
 """The interpreter: a lane runs its instructions until one of them takes time."""
 
-from eidola_par.engine.calendar import post
+from eidola_par.engine.enqueue import post
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record
 from eidola_par.engine.pools import BURST

@@ -1,7 +1,8 @@
 """The compiled event loop: the only function that Python calls."""
 
 from eidola_par.engine.board import next_window
-from eidola_par.engine.calendar import NEVER_PS, has_event, next_unit, open_window, peek, pop
+from eidola_par.engine.calendar import NEVER_PS
+from eidola_par.engine.dequeue import has_event, next_unit, open_window, peek, pop
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import prefetch, seldom
 from eidola_par.engine.state import Record, State

@@ -8,7 +8,8 @@ cost no events. If a round outlasts the period, their clock runs slow, and loses
 
 import math
 
-from eidola_par.engine.calendar import NEVER_PS, post_copy
+from eidola_par.engine.calendar import NEVER_PS
+from eidola_par.engine.enqueue import post_copy
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record
 from eidola_par.engine.pools import BURST, give, take

@@ -21,6 +21,8 @@ PER_LINK, PER_GPU = len(LinkCounter), len(GpuCounter)
 # These follow all the others, and only with a connected fabric or a host.
 CONTROLS_PER_LINK, CONTROLS_PER_GPU = len(LinkControl), len(GpuControl)
 
+_EXACT_IN_FLOAT = 2.0**53
+
 METERING = words("meters", "bins", "doublings", "horizon_ps", "fixed_ps")
 OPEN_RAMP = words("start_ps", "end_ps", "amount", "piece_amount", "piece_ps")
 
@@ -128,8 +130,12 @@ def _charge_across_bins(s: State, meter: int, start_ps: int, end_ps: int, amount
         widen_to(s, end_ps)
     interval_ps = FINEST_INTERVAL_PS << metering["doublings"]
     index, charged = quotient(start_ps, FINEST_INTERVAL_PS) >> metering["doublings"], 0
+    length_ps, whole = end_ps - start_ps, 0
+    if float(amount) * length_ps >= _EXACT_IN_FLOAT:
+        seldom()
+        whole = amount // length_ps
     while (index + 1) * interval_ps < end_ps:
-        so_far = _accrued(amount, end_ps - start_ps, (index + 1) * interval_ps - start_ps)
+        so_far = _accrued(amount, length_ps, (index + 1) * interval_ps - start_ps, whole)
         s.bins[index * metering["meters"] + meter] += so_far - charged
         index, charged = index + 1, so_far
     s.bins[index * metering["meters"] + meter] += amount - charged

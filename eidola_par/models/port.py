@@ -4,7 +4,7 @@ A packet that has credit knows at once when it will leave, so a hop costs two ev
 and the credit's return. A train needs credit only for its first packet, and overdraws the rest.
 """
 
-from eidola_par.engine.calendar import post
+from eidola_par.engine.enqueue import post
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record, prefetch, seldom
 from eidola_par.engine.pools import BURST, give, take

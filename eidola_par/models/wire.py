@@ -1,6 +1,7 @@
 """Sizes and times on one link, and the step that puts a train on it."""
 
-from eidola_par.engine.calendar import SEQUENCE_MASK, post, post_copy
+from eidola_par.engine.calendar import SEQUENCE_MASK
+from eidola_par.engine.enqueue import post, post_copy
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import seldom
 from eidola_par.engine.state import Record, State

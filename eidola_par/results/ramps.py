@@ -7,9 +7,11 @@ import numpy as np
 _PIECES_AT_ONCE = 1 << 22
 
 
-def accrued(amount: Any, length_ps: Any, elapsed_ps: Any) -> Any:
-    """How much of a ramp has accrued, rounded down. Works on integers and on arrays."""
-    whole = amount // length_ps
+def accrued(amount: Any, length_ps: Any, elapsed_ps: Any, whole: Any) -> Any:
+    """How much of a ramp has accrued, rounded down. Works on integers and on arrays.
+
+    `whole` is `amount // length_ps`, to keep large ramps exact; 0 does for the others.
+    """
     rest = (amount - whole * length_ps) * 1.0
     return whole * elapsed_ps + np.int64(rest * elapsed_ps / length_ps)
 
@@ -29,8 +31,9 @@ def bin_ramps(
         index = first[row] + np.arange(len(row)) - (counts.cumsum() - counts).repeat(counts)
         start_ps, amount = ramps["start_ps"][row], ramps["amount"][row]
         length_ps = ramps["end_ps"][row] - start_ps
+        whole = amount // length_ps
         before, after = (
-            np.where(elapsed >= length_ps, amount, accrued(amount, length_ps, elapsed))
+            np.where(elapsed >= length_ps, amount, accrued(amount, length_ps, elapsed, whole))
             for elapsed in ((edges_ps[index + i] - start_ps).clip(0, length_ps) for i in (0, 1))
         )
         np.add.at(values, series[row] * bins + index, after - before)

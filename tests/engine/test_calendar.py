@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from eidola_par.engine import board, calendar
-from eidola_par.engine.calendar import EVENT_HEADER, has_event, next_unit, open_window, pop
+from eidola_par.engine.calendar import EVENT_HEADER
+from eidola_par.engine.dequeue import has_event, next_unit, open_window, pop
 from eidola_par.engine.ranks import Ranks
 from eidola_par.engine.state import State
 from eidola_par.engine.windows import Windows

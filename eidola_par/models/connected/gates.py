@@ -1,6 +1,7 @@
 """What a port of a connected fabric does besides sending: it fails, pauses and marks."""
 
-from eidola_par.engine.calendar import NEVER_PS, post, post_copy
+from eidola_par.engine.calendar import NEVER_PS
+from eidola_par.engine.enqueue import post, post_copy
 from eidola_par.engine.jit import compiled, inlined, only_with
 from eidola_par.engine.state import Record, State
 from eidola_par.models.connected.records import HOLD_BYTES, Signal

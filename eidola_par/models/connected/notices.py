@@ -3,7 +3,8 @@
 A notice keeps the origin and target of its packet. It is never lost: at a dead link it waits.
 """
 
-from eidola_par.engine.calendar import NEVER_PS, post_copy
+from eidola_par.engine.calendar import NEVER_PS
+from eidola_par.engine.enqueue import post_copy
 from eidola_par.engine.jit import compiled
 from eidola_par.engine.machine import copy_record
 from eidola_par.engine.pools import take

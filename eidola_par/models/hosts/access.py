@@ -1,6 +1,6 @@
 """A device's access to a host: through the IOMMU, then the cache, then the memory."""
 
-from eidola_par.engine.calendar import post_copy
+from eidola_par.engine.enqueue import post_copy
 from eidola_par.engine.jit import compiled, inlined, only_with
 from eidola_par.engine.state import Record, State
 from eidola_par.models import memory

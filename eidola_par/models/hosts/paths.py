@@ -1,6 +1,6 @@
 """The way that a transfer takes: straight, or staged in the memory of one host or two."""
 
-from eidola_par.engine.calendar import post_copy
+from eidola_par.engine.enqueue import post_copy
 from eidola_par.engine.jit import inlined, only_with
 from eidola_par.engine.state import Record, State
 from eidola_par.models import flags, sending, switch

@@ -4,7 +4,8 @@ An eidolon's reads are asked for, and end, in order. A train of requests too lon
 tag is paced at a window in each round trip, the shortest that earlier ones have shown.
 """
 
-from eidola_par.engine.calendar import NEVER_PS, post
+from eidola_par.engine.calendar import NEVER_PS
+from eidola_par.engine.enqueue import post
 from eidola_par.engine.jit import compiled, inlined, only_with
 from eidola_par.engine.pools import BURST, give
 from eidola_par.engine.state import Record, State
