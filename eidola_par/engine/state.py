@@ -4,9 +4,10 @@ Passing arrays one by one costs seven words each and a reference count at every 
 costs one register. With the JIT off it is an ordinary object, and the same code runs on it.
 """
 
+import mmap
 import operator
-import sys
 import zlib
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numba
@@ -33,14 +34,28 @@ Column: TypeAlias = Any  # a one-dimensional array of a State
 
 _WORD = ir.IntType(64)
 _WORD_BYTES, _CACHE_LINE_BYTES = 8, 64
+_MAPPED_BYTES, _HUGE_PAGED_BYTES = 1 << 20, 1 << 22
 
 
 def zeros(length: int, dtype: Any) -> np.ndarray:
     """A zeroed array that starts on a cache line. Pages that are never touched cost nothing."""
     size_bytes = length * np.dtype(dtype).itemsize
+    if size_bytes >= _MAPPED_BYTES:  # in the C heap, pages can count before they are touched
+        return np.frombuffer(_fresh_pages(size_bytes), dtype)
     raw = np.zeros(size_bytes + _CACHE_LINE_BYTES, np.uint8)
     skip = -raw.ctypes.data % _CACHE_LINE_BYTES
     return raw[skip : skip + size_bytes].view(dtype)
+
+
+def _fresh_pages(size_bytes: int) -> mmap.mmap:
+    try:
+        pages = mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"unable to allocate {size_bytes:,} bytes") from error
+    if size_bytes >= _HUGE_PAGED_BYTES:
+        with suppress(AttributeError, OSError):  # only some Linux kernels have them
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return pages
 
 
 def record(dtype: np.dtype, **values: int) -> Record:
@@ -83,18 +98,19 @@ class State:
         offsets, size_bytes = _offsets_bytes(
             {name: own.nbytes * isinstance(own, np.void) for name, own in members.items()}
         )
-        block = zeros(size_bytes, np.uint8)
+        block = zeros(size_bytes // _WORD_BYTES, np.int64)
         vars(self).update(_block=block, _offsets=offsets, _address=block.ctypes.data)
         for name, member in members.items():
             setattr(self, name, member)
 
     def __setattr__(self, name: str, member: Any) -> None:
-        place = self._block[self._offsets[name] :]
+        place = self._block[self._offsets[name] // _WORD_BYTES :]
         if isinstance(member, np.void):
-            place[: member.nbytes] = np.frombuffer(member, np.uint8)
-            member = place[: member.nbytes].view(member.dtype)[0]
+            own = place.view(np.uint8)[: member.nbytes]
+            own[:] = np.frombuffer(member, np.uint8)
+            member = own.view(member.dtype)[0]
         else:
-            place.view(np.int64)[:2] = member.ctypes.data, len(member)
+            place[:2] = member.ctypes.data, len(member)
         vars(self)[name] = member
 
     def __getattr__(self, name: str) -> Any:
@@ -105,7 +121,7 @@ class State:
         return tuple(self._offsets)
 
     def address_of(self, name: str) -> int:
-        return int.from_bytes(self._block[self._offsets[name] :][:_WORD_BYTES], sys.byteorder)
+        return self._block.item(self._offsets[name] // _WORD_BYTES)
 
     def numba_type(self) -> "StateType":
         members = {}

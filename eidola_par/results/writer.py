@@ -14,6 +14,7 @@ from eidola_par.engine.ranks import Ranks
 from eidola_par.results.store import in_key_order, keys_of
 
 _CHUNK_BYTES = 1 << 19
+_CACHE_BYTES = 2 * _CHUNK_BYTES  # rows are written in order; HDF5 2 would keep 8 MiB of them
 SLAB_BYTES = 1 << 21  # what one rank writes at a time
 _SMALL_BYTES = 1 << 12  # not worth compressing
 
@@ -56,7 +57,7 @@ class Writer:
             self.file = h5py.File(path, "w", driver="mpio", comm=ranks.comm)
         elif ranks.rank == 0:
             self._raw = _PatientFile(path, "w+")
-            self.file = h5py.File(self._raw, "w")
+            self.file = h5py.File(self._raw, "w", rdcc_nbytes=_CACHE_BYTES)
 
     def attributes(self, group: str, **values: Any) -> None:
         """Numbers and strings as they are; anything else as JSON."""
