@@ -13,14 +13,7 @@ from typing import Any
 import numpy as np
 
 from eidola_par.engine.ordering import ENTRY
-from eidola_par.engine.pools import (
-    CONTROL,
-    MARGIN,
-    free_stack,
-    replenish,
-    resize,
-    rows_in_use,
-)
+from eidola_par.engine.pools import CONTROL, MARGIN, free_stack, replenish, resize, rows_in_use
 from eidola_par.engine.state import State, record, words, zeros
 
 NEVER_PS = 1 << 62

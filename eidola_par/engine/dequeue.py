@@ -6,9 +6,7 @@ from eidola_par.engine.enqueue import append, place
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record, prefetch, quotient
 from eidola_par.engine.ordering import heap_pop, pair, precedes, row_of
-from eidola_par.engine.pools import (
-    give,
-)
+from eidola_par.engine.pools import give
 from eidola_par.engine.state import Record, State
 
 

@@ -6,10 +6,7 @@ from eidola_par.engine.calendar import CHUNK, OPEN_LISTS, RECIPROCAL_BITS, SLOTS
 from eidola_par.engine.jit import compiled, inlined
 from eidola_par.engine.machine import copy_record, prefetch, quotient, seldom
 from eidola_par.engine.ordering import heap_push, pair
-from eidola_par.engine.pools import (
-    MARGIN,
-    take,
-)
+from eidola_par.engine.pools import MARGIN, take
 from eidola_par.engine.state import Record, State
 
 
@@ -81,7 +78,7 @@ def append(s: State, slot: int, unit: int) -> Record:
     if s.first_cells[slot] < 0:  # the table that was used last is still in the cache
         seldom()
         s.first_cells[slot] = s.free_tables[s.free_tables[0]] * s.calendar["units"]
-        s.free_tables[0] -= 1
+        s.free_tables[0] -= 1  # not `take`, which would pause for so small a pool
     first_cell = s.first_cells[slot]
     cell = s.cells[first_cell + unit]
     count = cell["count"]

@@ -91,7 +91,7 @@ def spread(loose: Column, count: int, width_ps: int, tally: Column, entries: Col
         tally[_place_of(loose[index], scale)] += 1
     total = most = 0
     for place in range(count):
-        most |= tally[place]
+        most |= tally[place]  # at least the largest, with no branch
         tally[place], total = total, total + tally[place]
     for index in range(count):
         place = _place_of(loose[index], scale)

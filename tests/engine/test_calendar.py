@@ -26,13 +26,12 @@ def note_events(s):
             return
 
 
-@pytest.mark.parametrize("span_ps", [3, 5000, 10**6, 10**15])
-def test_each_unit_gets_its_events_in_order(span_ps):
-    random, units = np.random.default_rng(span_ps), np.arange(40) // 8
+def assert_runs_in_order(times_ps, width_ps):
+    random, units = np.random.default_rng(0), np.arange(40) // 8
     events = np.zeros(COUNT, EVENT)
-    events["time_ps"], events["inlet"] = (random.integers(0, n, COUNT) for n in (span_ps, 40))
+    events["time_ps"], events["inlet"] = times_ps, random.integers(0, 40, COUNT)
     events["sequence"] = random.permutation(COUNT)
-    members = calendar.allocate(EVENT, units, width_ps=1000, neighbours=0) | {"inbox": events}
+    members = calendar.allocate(EVENT, units, width_ps, neighbours=0) | {"inbox": events}
     members |= board.allocate(EVENT)
     s = State(**members, seen=np.zeros(COUNT, np.int64), seen_count=np.zeros(1, np.int64))
     s.calendar["inbox_count"] = COUNT
@@ -42,3 +41,15 @@ def test_each_unit_gets_its_events_in_order(span_ps):
     for unit in range(5):
         own = seen[units[seen["inlet"]] == unit]
         assert own.tolist() == sorted(events[units[events["inlet"]] == unit].tolist())
+
+
+@pytest.mark.parametrize("span_ps", [3, 5000, 10**6, 10**15])
+def test_each_unit_gets_its_events_in_order(span_ps):
+    assert_runs_in_order(np.random.default_rng(span_ps).integers(0, span_ps, COUNT), 1000)
+
+
+@pytest.mark.parametrize("width_ps", [3, calendar.WIDEST_BUCKET_PS - 1, calendar.WIDEST_BUCKET_PS])
+def test_times_at_the_edges_of_buckets(width_ps):
+    random = np.random.default_rng(width_ps)
+    edges_ps = random.integers(1, 2 * calendar.SLOTS, COUNT) * width_ps
+    assert_runs_in_order(edges_ps + random.integers(-1, 2, COUNT), width_ps)
